@@ -1,0 +1,1 @@
+"""The tally: pure values and folds, with no Kafka, file or clock."""

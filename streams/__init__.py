@@ -1,0 +1,1 @@
+"""All of the I/O: Kafka, the worker, the ways in and the commands."""

@@ -1,0 +1,1 @@
+"""The ways in: transcript readers and the shipper."""

@@ -1,0 +1,1 @@
+"""Topics, connections, the reader that every consumer uses, and the embedded broker."""

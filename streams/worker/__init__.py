@@ -1,0 +1,1 @@
+"""The Faust app that folds events into sessions and the fleet."""
