@@ -1,0 +1,187 @@
+"""The settings, and how flags, the environment and a TOML file give them.
+
+A new setting is one field of `Settings`. A nested table is a `Table`, a path a `UserPath` and a secret a
+`SecretStr`: layering, relative paths and suggestions for unknown keys then follow from the types.
+A validator's message must not quote the value, which may be a secret in the wrong place.
+"""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+import platformdirs
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsError
+
+from streams.errors import Failure, WrongCall
+
+ENV_PREFIX = "AGENTTALLY_"
+_ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9._-]+)):([0-9]{1,5})")
+_file_values: ContextVar[dict[str, Any]] = ContextVar("file_values")
+
+
+def split_address(address: str) -> tuple[str, int]:
+    """The host, without brackets, and the port of `host:port` or `[::1]:port`."""
+    match = _ADDRESS.fullmatch(address)
+    if not match or int(match[3]) > 65535:
+        raise ValueError("must be HOST:PORT, with a port up to 65535")
+    return match[1] or match[2], int(match[3])
+
+
+def _address(address: str) -> str:
+    split_address(address)
+    return address
+
+
+def _servers(servers: str) -> str:
+    return ",".join(_address(server.strip()) for server in servers.split(","))
+
+
+def _topic_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]+", name) or name in (".", ".."):
+        raise ValueError("must be a Kafka topic name, made of letters, digits, '.', '_' and '-'")
+    return name
+
+
+def _absolute(path: Path) -> Path:
+    # Path.expanduser raises on an unknown ~name, which a shell would leave as it is.
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+
+
+UserPath = Annotated[Path, AfterValidator(_absolute)]
+TopicName = Annotated[str, Field(max_length=249), AfterValidator(_topic_name)]
+
+
+class Table(BaseModel):
+    """The base of a nested table of the settings file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+class Settings(BaseSettings):
+    """What every command can be told. `model_fields_set` names those that the user gave."""
+
+    model_config = {
+        **Table.model_config,  # type: ignore[typeddict-item]
+        "env_prefix": ENV_PREFIX,
+        "env_nested_delimiter": "__",
+        "env_ignore_empty": True,
+    }
+
+    kafka: Annotated[str, AfterValidator(_servers)] | None = None
+    create_topics: bool = True
+    # Short enough to leave room for the names that are made from it.
+    prefix: Annotated[TopicName, Field(max_length=200)] = "agenttally"
+    events_topic: TopicName = Field(default_factory=lambda given: f"{given['prefix']}.events")
+    data_dir: UserPath = Field(default_factory=lambda: platformdirs.user_data_path("agenttally", appauthor=False))
+    listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:7390"
+    kafka_port: int = Field(default=7392, ge=1, le=65535)
+    prices: UserPath | None = None
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, InitSettingsSource(settings_cls, _file_values.get({}))
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """Flags over the environment over the file. A flag of None was not given."""
+    _refuse_misspelt_variables()
+    file = config or os.environ.get(f"{ENV_PREFIX}CONFIG")
+    token = _file_values.set(_read_file(_absolute(Path(file))) if file else {})
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["type"] == "extra_forbidden":
+            raise WrongCall(_unknown(first["loc"])) from None
+        name = ".".join(map(str, first["loc"]))
+        raise WrongCall(f"bad setting {name}: {first['msg'].removeprefix('Value error, ')}") from None
+    except SettingsError as error:
+        raise WrongCall(f"bad setting in the environment: {error}") from None
+    finally:
+        _file_values.reset(token)
+
+
+def private_folder(folder: Path) -> Path:
+    """Make the folder if need be, close it to other users, and return it."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        mode = folder.stat().st_mode
+        if mode & 0o1000:
+            # The sticky bit marks a folder such as /tmp, which closing would break for everyone else.
+            raise Failure(f"{folder} is shared with other users: give a folder of its own as --data-dir")
+        if mode & 0o077:
+            folder.chmod(0o700)
+    except FileExistsError:
+        raise Failure(f"cannot keep data in {folder}: it is not a folder") from None
+    except OSError as error:
+        raise Failure(f"cannot keep data in {folder}: {error.strerror}") from None
+    return folder
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise WrongCall(f"cannot read the settings file {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise WrongCall(f"the settings file {file} is not UTF-8 text") from None
+    except tomllib.TOMLDecodeError as error:
+        raise WrongCall(f"the settings file {file} is not valid TOML: {error}") from None
+    return {name: _anchored(value, (name,), file.parent) for name, value in values.items()}
+
+
+def _anchored(value: Any, place: tuple[str, ...], folder: Path) -> Any:
+    """The file's value, with each path in it made relative to the file's folder."""
+    if isinstance(value, dict):
+        return {name: _anchored(inner, (*place, name), folder) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_anchored(inner, place, folder) for inner in value]
+    if isinstance(value, str) and Path in _types(_fields(place[:-1]).get(place[-1])):
+        if not value or "\0" in value:
+            raise WrongCall(f"bad setting {'.'.join(place)}: must be a path")
+        return value if value.startswith("~") else folder / value
+    return value
+
+
+def _types(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    for inner in get_args(annotation):
+        yield from _types(inner)
+
+
+def _fields(place: Sequence[str | int], model: type[BaseModel] = Settings) -> dict[str, Any]:
+    """The names and types that the table at this place takes. Positions in lists are passed over."""
+    fields = {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+    names = [step for step in place if isinstance(step, str)]
+    if not names:
+        return fields
+    tables = (kind for kind in _types(fields.get(names[0])) if isinstance(kind, type(Table)))
+    return {name: kind for table in tables for name, kind in _fields(names[1:], table).items()}
+
+
+def _unknown(place: Sequence[str | int]) -> str:
+    nearest = difflib.get_close_matches(str(place[-1]).lower(), _fields(place[:-1]), n=1, cutoff=0)
+    return f"unknown setting {'.'.join(map(str, place))}" + "".join(f"; the nearest is {name}" for name in nearest)
+
+
+def _refuse_misspelt_variables() -> None:
+    # Only near misses: Kubernetes sets AGENTTALLY_PORT and the like for a service of this name.
+    known = ["CONFIG", *(name.upper() for name in Settings.model_fields)]
+    for variable in os.environ:
+        name = variable.removeprefix(ENV_PREFIX).partition("__")[0].upper()
+        if variable.startswith(ENV_PREFIX) and name not in known:
+            for nearest in difflib.get_close_matches(name, known, n=1, cutoff=0.8):
+                raise WrongCall(f"unknown setting {variable}; the nearest is {ENV_PREFIX}{nearest}")
