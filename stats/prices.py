@@ -85,8 +85,8 @@ class PriceList:
         from stats.catalogue import PROVIDER_IDS
 
         started = [discount for discount in self._file.discounts if discount.start <= time]
-        # Another name for the list's provider is no more particular than its id.
-        gateway = [d for d in started if d.provider == provider and PROVIDER_IDS.get(provider) != listed_by]
+        # A listed provider's discount goes with its list: a turn may say `openai` and be priced from another.
+        gateway = [d for d in started if d.provider == provider and provider not in PROVIDER_IDS]
         seller = [d for d in started if d.provider and PROVIDER_IDS.get(d.provider) == listed_by]
         general = [d for d in started if d.provider is None]
         return next((discount.percent for discount in gateway + seller + general), Decimal(0))
