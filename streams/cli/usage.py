@@ -1,0 +1,52 @@
+"""`agenttally usage`: sums up transcripts in memory, by the worker's rules."""
+
+import json
+import time
+from collections.abc import Mapping
+from typing import Annotated
+
+from typer import Option
+
+from stats import SessionStats, aggregate
+from stats.meter import Meter
+from streams.cli import flags
+from streams.cli.terminal import printable, say
+from streams.ingest.files import paths_or_default, read_events
+from streams.ingest.problems import Problems
+from streams.prices import load_prices
+from streams.settings import load_settings
+
+# One long id must not push every summary off the screen.
+WIDEST_COLUMN = 40
+
+AsJson = Annotated[bool, Option("--json", help="Print the figures of each session and the total as JSON.")]
+
+
+def run(
+    paths: flags.Paths = None, as_json: AsJson = False, prices: flags.Prices = None, config: flags.Config = None
+) -> int:
+    """Print a summary line for each session, and then the total. It needs no Kafka and no server.
+
+    With no path, it takes the folders of the agents found on this machine.
+    """
+    meter = Meter(load_prices(load_settings(config, prices=prices).prices))
+    problems = Problems(say)
+    meter.fold(read_events(paths_or_default(paths), problems), now=time.time_ns() // 1_000_000)
+    sessions = meter.sessions()
+    (_print_json if as_json else _print_lines)(sessions, aggregate(sessions.values()))
+    for model, turns in meter.unpriced_turns().items():
+        cause = f"no price for {model} as it was used; --prices FILE can give one" if model else "no model is named"
+        say(f"{turns} turn{'' if turns == 1 else 's'} unpriced: {cause}")
+    return 1 if problems.count else 0
+
+
+def _print_json(sessions: Mapping[str, SessionStats], total: SessionStats) -> None:
+    figures = {name: stats.model_dump(mode="json") for name, stats in sessions.items()}
+    print(json.dumps({"sessions": figures, "total": total.model_dump(mode="json")}))
+
+
+def _print_lines(sessions: Mapping[str, SessionStats], total: SessionStats) -> None:
+    rows = [*((printable(name), stats) for name, stats in sessions.items()), ("total", total)]
+    width = min(WIDEST_COLUMN, max(len(name) for name, _ in rows))
+    for name, stats in rows:
+        print(f"{name:{width}}  {printable(stats.summary())}")

@@ -1,0 +1,81 @@
+"""What a reader is: a state machine that turns the lines of one file, in order, into events."""
+
+from pathlib import PurePath, PureWindowsPath
+from typing import Any, ClassVar
+
+import msgspec
+import xxhash
+
+from stats.decoder import Event, result_size
+from stats.message import Rejected
+from stats.times import SMALLEST_MS, epoch_ms
+
+
+class Origin(msgspec.Struct):
+    """Where the line in hand comes from."""
+
+    path: PurePath
+    number: int = 0
+
+
+class Signature(msgspec.Struct):
+    """The fields that tell the formats apart. A raw field is empty when the line lacks it."""
+
+    type: Any = None
+    role: msgspec.Raw = msgspec.Raw()
+    id: msgspec.Raw = msgspec.Raw()
+    parent_id: msgspec.Raw = msgspec.Raw()
+    message: msgspec.Raw = msgspec.Raw()
+    session_id: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name="sessionId")
+    leaf_uuid: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name="leafUuid")
+    snapshot: msgspec.Raw = msgspec.Raw()
+
+
+SIGNATURE = msgspec.json.Decoder(Signature)
+
+
+class Reader(msgspec.Struct, tag_field="format"):
+    """The fields of a reader are all that it remembers, so one that is saved and loaded carries on as it was.
+
+    The events of a line, and their ids, depend on the file up to that line and on nothing else.
+    """
+
+    title: ClassVar[str]
+    skips_unknown_lines: ClassVar[bool] = True
+
+    @staticmethod
+    def recognises(signature: Signature) -> bool:
+        raise NotImplementedError
+
+    def read(self, line: bytes, origin: Origin) -> list[Event]:
+        """The events of the next line. Raises Rejected, with a reason that quotes nothing of the line."""
+        raise NotImplementedError
+
+
+def event_id(*parts: str | int | bytes | None) -> str:
+    """A short id for these parts. They are hashed as a JSON array, so no text can pass for a boundary."""
+    return xxhash.xxh3_128_hexdigest(msgspec.json.encode(parts))
+
+
+def time_to_send(time: str | int | float | None) -> str | int | float | None:
+    """Epoch milliseconds, which the worker reads fastest. Before 1973 they would pass for seconds."""
+    if time is None:
+        return None
+    try:
+        ms = epoch_ms(time)
+    except ValueError as error:
+        raise Rejected(f"time: {error}") from None
+    return ms if ms >= SMALLEST_MS else time
+
+
+def drop_output(event: Event) -> Event:
+    """Keeps only the size of a result, so that a batch of events is small however large the lines are."""
+    if event.output is not None:
+        event.output_bytes = result_size(event)
+        event.output = None
+    return event
+
+
+def project_of(cwd: str) -> str | None:
+    """The last part of a working folder, which may have been written on another system than this one."""
+    return PureWindowsPath(cwd).name or None
