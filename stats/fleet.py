@@ -1,0 +1,62 @@
+"""The fleet's total, as the sum of what each commit of the session stage gained."""
+
+import heapq
+import itertools
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Struct, field
+
+from stats.rows import Rows, encode, row_key
+from stats.tally import MOST_TOOLS, OTHER_TOOLS, Tally, ToolCounts
+from stats.times import EARLIEST
+
+
+class Delta(Struct, array_like=True, gc=False):
+    sessions: int = 0
+    events: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+    last_time: int = EARLIEST
+    tally: Tally = field(default_factory=Tally)
+
+    def pieces(self) -> Iterator["Delta"]:
+        """Deltas of a bounded size that add up to this one, which is used up."""
+        tools = iter(self.tally.tools.items())
+        self.tally.tools = dict(itertools.islice(tools, MOST_TOOLS))
+        yield self
+        while more := dict(itertools.islice(tools, MOST_TOOLS)):
+            yield Delta(tally=Tally(tools=more))
+
+
+class Fleet:
+    """Lists the most called tools. Each of the others has a row, so it comes back with its whole count."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+        row = rows.get(row_key("fleet"))
+        self.total = Delta() if row is None else msgspec.json.decode(row, type=Delta)
+
+    def add(self, delta: Delta) -> None:
+        total, listed = self.total, self.total.tally.tools
+        total.sessions += delta.sessions
+        total.events += delta.events
+        total.duplicates += delta.duplicates
+        total.rejected += delta.rejected
+        total.last_time = max(total.last_time, delta.last_time)
+        if OTHER_TOOLS in listed:
+            for name in delta.tally.tools.keys() - listed.keys():
+                if row := self._rows.get(row_key("tool", name)):
+                    listed[name] = msgspec.json.decode(row, type=ToolCounts)
+                    listed[OTHER_TOOLS].add(listed[name], -1)
+        total.tally.add(delta.tally)
+
+    def save(self) -> None:
+        tally = self.total.tally
+        if len(tally.tools) > MOST_TOOLS:
+            ranks = [(-counts.calls, name) for name, counts in tally.tools.items() if name != OTHER_TOOLS]
+            for _, name in heapq.nlargest(len(ranks) - MOST_TOOLS, ranks):
+                counts = tally.tools.pop(name)
+                self._rows[row_key("tool", name)] = encode(counts)
+                tally.tool(OTHER_TOOLS).add(counts)
+        self._rows[row_key("fleet")] = encode(self.total)

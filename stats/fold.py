@@ -1,0 +1,169 @@
+"""The one fold: what an event adds to its session."""
+
+from stats.decoder import Event, result_size
+from stats.message import Usage
+from stats.rates import PARTS_PER_MICRO_USD, Prices, Rates
+from stats.rows import Rows
+from stats.session import NOT_A_TURN, Booking, Session, Slice
+from stats.tally import Tally
+from stats.times import QUARTER
+
+
+class Fold:
+    """Books each event twice: in a slice of its session, and in `gain`, which the fleet's total is made of."""
+
+    __slots__ = ("gain", "prices", "rows")
+
+    def __init__(self, prices: Prices | None, rows: Rows) -> None:
+        self.prices, self.rows, self.gain = prices, rows, Tally()
+
+    def add(self, session: Session, event: Event, time: int) -> None:
+        if event_id := event.id:
+            if (event_id in session.ids or session.has_sealed_ids) and (seen := session.recall(event_id, self.rows)):
+                return self._repeat(session, event, event_id, *seen)
+            session.ids[event_id] = NOT_A_TURN
+        session.events += 1
+        if time > session.last_time:
+            session.last_time = time
+        if time < session.first_time:
+            session.first_time = time
+
+        labels = session.labels
+        if changes := event.labels:
+            if changes != session.last_labels:
+                labels = session.labels_with(changes)
+            # Unique events overtake each other, so the latest speaks for the session, not the last.
+            if not event.unique or time >= session.labels_time:
+                session.labels, session.last_labels, session.labels_time = labels, changes, time
+
+        if event.role == "assistant":
+            self._response(session, event, time, labels)
+        elif event.role == "tool_result":
+            call_id, size = event.tool_call_id or "", result_size(event)
+            if call := session.open_calls.take_newest(call_id, self.rows, ("call", session.name)):
+                self._result(self._slice(session, call[1]), call[0], bool(event.is_error), size)
+            else:
+                session.waiting_results.add(call_id, (bool(event.is_error), size, time))
+        return None
+
+    def _response(self, session: Session, event: Event, time: int, labels: dict[str, str]) -> None:
+        usage = event.usage
+        latest = not event.unique or time >= session.turn_time
+        if model := event.model:
+            provider = event.provider
+            if latest:
+                session.model, session.provider = model, provider
+        else:
+            model, provider = session.model, event.provider or session.provider
+        terms = (time // QUARTER, model, provider, event.tier, labels)
+        if terms != session.terms:
+            start = terms[0] * QUARTER
+            session.terms, session.booking_mark = terms, None
+            session.slice = session.slice_for(start, model, labels, self.rows)
+            session.rates = self.prices.rates(model, provider, event.tier, start) if model and self.prices else None
+
+        if usage is not None:
+            self._turn(session, event.id, usage)
+            if latest:
+                # Of two unique turns at one time the longer prompt is the later, in whichever order they come.
+                tied = event.unique and time == session.turn_time
+                if not tied or usage.input_tokens > (session.last_input_tokens or 0):
+                    session.last_input_tokens = usage.input_tokens
+                session.turn_time = time
+        for block in event.content or ():
+            if block.type == "tool_call":
+                self._call(session, block.id, block.name)
+
+    def _turn(self, session: Session, event_id: str | None, usage: Usage) -> None:
+        prompt, output = usage.input_tokens, usage.output_tokens
+        read, written = usage.cache_read_tokens, usage.cache_write_tokens
+        cached = read is not None or written is not None
+        read, written = read or 0, written or 0
+        uncached = prompt - read - written
+        if uncached < 0:  # the sender left the cached parts out of the input
+            uncached = prompt
+
+        micro_usd = 0
+        rates: Rates | None = session.rates
+        if rates is not None:
+            while rates.above is not None and uncached + read + written > rates.up_to:
+                rates = rates.above
+            parts = uncached * rates.input + output * rates.output + read * rates.cache_read
+            parts += written * rates.cache_write + rates.request
+            if usage.cache_write_1h_tokens:
+                parts += min(usage.cache_write_1h_tokens, written) * (rates.cache_write_1h - rates.cache_write)
+            micro_usd, session.spare_parts = divmod(session.spare_parts + parts, PARTS_PER_MICRO_USD)
+
+        booked: Slice = session.slice
+        booked.changed = True
+        for tally in (booked.tally, self.gain):
+            tally.turns += 1
+            tally.input_tokens += prompt
+            tally.output_tokens += output
+            if cached:
+                tally.cache_turns += 1
+                tally.cache_read_tokens += read
+                tally.cache_write_tokens += written
+            if rates is None:
+                tally.unpriced_turns += 1
+            else:
+                tally.charges += 1
+                tally.micro_usd += micro_usd
+
+        if event_id:
+            mark = session.booking_mark if rates is session.rates else None
+            if mark is None:
+                mark = session.mark((booked.id, None if rates is None else rates.output))
+                if rates is session.rates:
+                    session.booking_mark = mark
+            session.ids[event_id] = mark + output
+
+    def _repeat(self, session: Session, event: Event, event_id: str, largest: int, booking: Booking | None) -> None:
+        """Drop a duplicate, but book a turn's growth where the turn was booked, and at its price."""
+        session.duplicates += 1
+        output = turn_output(event)
+        if booking is None or output <= largest:
+            return
+        session.ids[event_id] = session.mark(booking) + output
+        growth, rate = Tally(output_tokens=output - largest), booking[1]
+        if rate is not None:
+            parts = session.spare_parts + growth.output_tokens * rate
+            growth.micro_usd, session.spare_parts = divmod(parts, PARTS_PER_MICRO_USD)
+            growth.charges = 1
+        booked = self._slice(session, booking[0])
+        booked.changed = True
+        booked.tally.add(growth)
+        self.gain.add(growth)
+
+    def _call(self, session: Session, call_id: str, name: str) -> None:
+        booked: Slice = session.slice
+        counts = booked.tally.tools.get(name)
+        if counts is None:
+            name = session.tool_name(name)
+            counts = booked.tally.tool(name)
+        booked.changed = True
+        counts.calls += 1
+        self.gain.tool(name).calls += 1
+        waiting = session.waiting_results
+        if (waiting.recent or waiting.sealed) and (
+            result := waiting.take_oldest(call_id, self.rows, ("result", session.name))
+        ):
+            self._result(booked, name, result[0], result[1])
+        else:
+            session.open_calls.add(call_id, (name, booked.id))
+
+    def _result(self, booked: Slice, name: str, is_error: bool, size: int) -> None:
+        booked.changed = True
+        for counts in (booked.tally.tools[name], self.gain.tool(name)):
+            counts.errors += is_error
+            counts.result_bytes += size
+
+    def _slice(self, session: Session, slice_id: int) -> Slice:
+        found = session.slices.get(slice_id) or session.unseal_slice(slice_id, self.rows)
+        if found is None:
+            raise LookupError("a session refers to a slice that its table does not hold")
+        return found
+
+
+def turn_output(event: Event) -> int:
+    return event.usage.output_tokens if event.usage is not None and event.role == "assistant" else NOT_A_TURN

@@ -1,0 +1,64 @@
+"""Many sessions: those in use are in memory, and a cut saves and reports what has changed."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+
+from stats.fleet import Delta
+from stats.fold import Fold
+from stats.rates import Prices
+from stats.rows import Rows
+from stats.session import Session, Slice, load_session
+from stats.tally import Tally
+
+_SESSION_OVERHEAD = 400  # what an empty session takes in memory, in the measure of a row's bytes
+
+
+class Ledger:
+    """`room` is the size of the rows whose sessions stay in memory after a cut."""
+
+    def __init__(self, prices: Prices | None, rows: Rows, room: int = 0) -> None:
+        self.fold = Fold(prices, rows)
+        self.touched: dict[str, Session] = {}
+        self.delta = Delta()
+        self._rows, self._room = rows, room
+        self._resting: OrderedDict[str, Session] = OrderedDict()
+
+    def holds(self, name: str) -> bool:
+        return name in self._resting or name in self.touched
+
+    def touch(self, name: str) -> Session:
+        """Call this once between cuts, before anything is folded into the session."""
+        if session := self._resting.pop(name, None):
+            self._room += session.row_size + _SESSION_OVERHEAD
+        else:
+            session = load_session(name, self._rows)
+        self.touched[name] = session
+        # The cut adds the counts as they are then, which leaves what they gained.
+        self.delta.sessions += not session.events
+        self.delta.events -= session.events
+        self.delta.duplicates -= session.duplicates
+        return session
+
+    def cut(self) -> Iterator[tuple[Session, list[Slice]]]:
+        """Each touched session with its changed slices. It is saved when the next is asked for."""
+        delta = self.delta
+        for name, session in self.touched.items():
+            delta.events += session.events
+            delta.duplicates += session.duplicates
+            delta.last_time = max(delta.last_time, session.last_time)
+            changed = [held for held in session.slices.values() if held.changed]
+            for held in changed:
+                held.changed = False
+            yield session, changed
+            session.save(self._rows)
+            self._resting[name] = session
+            self._room -= session.row_size + _SESSION_OVERHEAD
+        self.touched.clear()
+        while self._room < 0 and self._resting:
+            self._room += self._resting.popitem(last=False)[1].row_size + _SESSION_OVERHEAD
+
+    def take_delta(self) -> Delta:
+        """What the fleet has gained up to the last cut."""
+        delta, self.delta = self.delta, Delta()
+        delta.tally, self.fold.gain = self.fold.gain, Tally()
+        return delta

@@ -1,0 +1,60 @@
+"""Times as epoch milliseconds: read from the forms that senders use, and written as RFC 3339."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+MINUTE = 60_000
+QUARTER = 15 * MINUTE
+DAY = 24 * 60 * MINUTE
+EARLIEST = -62_135_596_800_000  # 0001-01-01
+LATEST = 253_402_300_799_999  # 9999-12-31
+# As milliseconds this is in 1973 and as seconds in the year 5138, so smaller numbers are seconds.
+SMALLEST_MS = 10**11
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+# `fromisoformat` alone would also take week dates, and read "20261201" as a day.
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?( ?(?:Z|[+-]\d\d(?::?\d\d)?))?", re.ASCII)
+_NUMBER = re.compile(r"\d{9,19}(\.\d+)?", re.ASCII)
+_NOT_A_TIME = "is not RFC 3339, epoch seconds or epoch milliseconds"
+
+
+def epoch_ms(time: int | float | str | datetime) -> int:
+    """Raises ValueError with a reason that does not repeat the value."""
+    if isinstance(time, str):
+        time = _parse(time.upper())
+    if isinstance(time, datetime):
+        if time.tzinfo is None:
+            raise ValueError("has no time zone")
+        ms = (time - _EPOCH) // _MILLISECOND
+    elif -1e30 < time < 1e30:
+        ms = round(time if time >= SMALLEST_MS else time * 1000)
+    else:
+        raise ValueError(_NOT_A_TIME)
+    if ms < EARLIEST:
+        raise ValueError("is before the year 1")
+    return min(ms, LATEST)
+
+
+def event_time(time: int | float | str | None, arrived: int) -> int:
+    """An event's own time, unless it has none or is over a day ahead of its arrival."""
+    if time is None:
+        return arrived
+    ms = time if type(time) is int and time >= SMALLEST_MS else epoch_ms(time)
+    return ms if ms <= arrived + DAY and ms <= LATEST else arrived
+
+
+def moment(ms: int) -> datetime:
+    return _EPOCH + _MILLISECOND * ms
+
+
+def _parse(text: str) -> datetime | float:
+    if _RFC_3339.fullmatch(text):
+        try:
+            # Python has no leap seconds.
+            return datetime.fromisoformat(text[:17] + "59" + text[19:] if text[16:19] == ":60" else text)
+        except ValueError:
+            pass
+    elif _NUMBER.fullmatch(text):
+        return float(text)
+    raise ValueError(_NOT_A_TIME)

@@ -1,0 +1,70 @@
+"""Calls that wait for their result, and results that wait for their call, however many and however old."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from stats.rows import Rows, encode, sealed_key
+
+Entry = Any  # a tuple, or the list that JSON makes of it
+
+
+class Unpaired(Struct, array_like=True, gc=False):
+    """For each call id, a queue of entries. Those that are sealed are older than those that are recent.
+
+    A sealed queue is one row for its bounds and one for each entry, so a step costs the same at any length.
+    `shelf` names the session and the side that the rows belong to.
+    """
+
+    recent: dict[str, list[Entry]] = {}
+    sealed: int = 0
+
+    def count(self) -> int:
+        return self.sealed + sum(map(len, self.recent.values()))
+
+    def add(self, call_id: str, entry: Entry) -> None:
+        if call_id in self.recent:
+            self.recent[call_id].append(entry)
+        else:
+            self.recent[call_id] = [entry]
+
+    def take_newest(self, call_id: str, rows: Rows, shelf: tuple[str, str]) -> Entry | None:
+        if entries := self.recent.pop(call_id, None):
+            entry = entries.pop()
+            if entries:
+                self.recent[call_id] = entries
+            return entry
+        return self._take_sealed(call_id, rows, shelf, newest=True) if self.sealed else None
+
+    def take_oldest(self, call_id: str, rows: Rows, shelf: tuple[str, str]) -> Entry | None:
+        if self.sealed and (entry := self._take_sealed(call_id, rows, shelf, newest=False)):
+            return entry
+        if entries := self.recent.get(call_id):
+            if len(entries) == 1:
+                del self.recent[call_id]
+            return entries.pop(0)
+        return None
+
+    def seal(self, rows: Rows, shelf: tuple[str, str]) -> None:
+        for call_id, entries in self.recent.items():
+            key, first, end = _bounds(call_id, rows, shelf)
+            for place, entry in enumerate(entries, end):
+                rows.seal(sealed_key(*shelf, call_id, place), encode(entry))
+            rows.seal(key, encode((first, end + len(entries))))
+            self.sealed += len(entries)
+        self.recent = {}
+
+    def _take_sealed(self, call_id: str, rows: Rows, shelf: tuple[str, str], *, newest: bool) -> Entry | None:
+        key, first, end = _bounds(call_id, rows, shelf)
+        if first == end:
+            return None
+        rows.seal(key, encode((first, end - 1) if newest else (first + 1, end)))
+        self.sealed -= 1
+        return msgspec.json.decode(rows.get(sealed_key(*shelf, call_id, end - 1 if newest else first)) or b"")
+
+
+def _bounds(call_id: str, rows: Rows, shelf: tuple[str, str]) -> tuple[bytes, int, int]:
+    key = sealed_key(*shelf, call_id)
+    first, end = msgspec.json.decode(rows.get(key) or b"[0,0]")
+    return key, first, end
