@@ -10,7 +10,7 @@ from stats.rows import Rows
 from stats.session import Session, Slice, load_session
 from stats.tally import Tally
 
-_SESSION_OVERHEAD = 400  # what an empty session takes in memory, in the measure of a row's bytes
+_SESSION_OVERHEAD = 600  # what an empty session takes in memory, in the measure of a row's bytes
 
 
 class Ledger:
@@ -19,6 +19,7 @@ class Ledger:
     def __init__(self, prices: Prices | None, rows: Rows, room: int = 0) -> None:
         self.fold = Fold(prices, rows)
         self.touched: dict[str, Session] = {}
+        self.touched_size = 0
         self.delta = Delta()
         self._rows, self._room = rows, room
         self._resting: OrderedDict[str, Session] = OrderedDict()
@@ -33,6 +34,7 @@ class Ledger:
         else:
             session = load_session(name, self._rows)
         self.touched[name] = session
+        self.touched_size += session.row_size + _SESSION_OVERHEAD
         # The cut adds the counts as they are then, which leaves what they gained.
         self.delta.sessions += not session.events
         self.delta.events -= session.events
@@ -54,6 +56,7 @@ class Ledger:
             self._resting[name] = session
             self._room -= session.row_size + _SESSION_OVERHEAD
         self.touched.clear()
+        self.touched_size = 0
         while self._room < 0 and self._resting:
             self._room += self._resting.popitem(last=False)[1].row_size + _SESSION_OVERHEAD
 

@@ -145,7 +145,11 @@ class Session(SessionRow, array_like=True, gc=False):
 
 def load_session(name: str, rows: Rows) -> Session:
     row = rows.get(row_key("session", name))
-    return Session(name) if row is None else _decode_session(row)
+    if row is None:
+        return Session(name)
+    session = _decode_session(row)
+    session.row_size = len(row)
+    return session
 
 
 _ROW_FIELDS = len(SessionRow.__struct_fields__)

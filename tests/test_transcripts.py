@@ -164,12 +164,11 @@ PREFIXES = st.tuples(st.integers(0, 3), st.integers(0, 7))
 OPEN_CALLS = [(0, 2), (0, 4), (1, 2), (1, 4)]
 
 
-@given(st.lists(PREFIXES.filter(lambda prefix: prefix not in OPEN_CALLS), max_size=8), st.permutations(range(4)))
+@given(st.lists(PREFIXES, max_size=8), st.permutations(range(4)))
 def test_any_prefixes_in_any_order_and_then_all_give_the_same_total(tmp_path_factory, prefixes, order):
     assert_same_total(tmp_path_factory.mktemp("fleet"), prefixes, order)
 
 
-@pytest.mark.xfail(strict=True, reason="a result is claimed for the session that sent it, not for that of its call")
 @pytest.mark.parametrize("prefix", OPEN_CALLS)
 def test_a_result_from_one_copy_joins_its_call_from_another(tmp_path, prefix):
     assert_same_total(tmp_path, [prefix, (1 - prefix[0], None)], range(4))

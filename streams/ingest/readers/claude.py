@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
+from stats.claims import RESULT_ENDING
 from stats.decoder import Event, convert_event
 
 from .base import Origin, Reader, Signature, event_id, project_of, time_to_send
@@ -81,7 +82,7 @@ class ClaudeReader(Reader, tag="claude-code"):
             if call is not None:
                 yield {
                     "role": "tool_result",
-                    "id": event_id("result", call),
+                    "id": call + RESULT_ENDING,
                     "tool_call_id": call,
                     "is_error": bool(block.is_error),
                     "output_bytes": block.result_bytes(),

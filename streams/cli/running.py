@@ -1,0 +1,46 @@
+"""Runs a command that goes on until it is told to stop."""
+
+import asyncio
+import logging
+import os
+import signal
+from collections.abc import Coroutine
+from typing import Any
+
+import uvloop
+
+from streams.cli.terminal import printable
+
+
+def run_until_stopped(*jobs: Coroutine[Any, Any, object]) -> None:
+    """SIGTERM and Ctrl-C cancel the jobs and wait for them, and so does a job that fails. A second signal ends at once."""
+    uvloop.run(_supervise(jobs))
+
+
+async def _supervise(jobs: tuple[Coroutine[Any, Any, object], ...]) -> None:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    tasks = [asyncio.create_task(job) for job in jobs]
+    for task in tasks:
+        task.add_done_callback(lambda done: not done.cancelled() and done.exception() and stop.set())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, lambda: os._exit(130) if stop.is_set() else stop.set())
+    await stop.wait()
+    for task in tasks:
+        task.cancel()
+    for outcome in await asyncio.gather(*tasks, return_exceptions=True):
+        if isinstance(outcome, Exception):
+            raise outcome
+
+
+class _Line(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
+def start_logging() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Line("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    # They log each retry. What matters comes back to us as an error, and is said once.
+    for library in ("aiokafka", "faust", "mode", "streams.worker.seam"):
+        logging.getLogger(library).setLevel(logging.CRITICAL + 1)

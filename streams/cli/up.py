@@ -1,0 +1,126 @@
+"""`agenttally up`: everything on one machine."""
+
+import asyncio
+import ipaddress
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from streams.cli import flags
+from streams.cli.running import run_until_stopped, start_logging
+from streams.cli.terminal import printable, say
+from streams.errors import Failure, WrongCall
+from streams.ingest.files import STDIN, default_folders
+from streams.ingest.shipper import ship
+from streams.kafka.cluster import Cluster
+from streams.kafka.fleet_watch import fleet_records
+from streams.kafka.sender import EventSender, KafkaAway
+from streams.kafka.topics import EMBEDDED_PARTITIONS, PARTITIONS, Topics
+from streams.prices import load_prices
+from streams.settings import Settings, load_settings, private_folder, split_address
+from streams.worker.status import Status
+
+if TYPE_CHECKING:
+    from streams.kafka.embedded import EmbeddedKafka
+
+NoShip = Annotated[bool, Option("--no-ship", help="Ship no transcripts.")]
+
+
+def run(
+    paths: flags.Paths = None,
+    kafka: flags.Kafka = None,
+    kafka_port: flags.KafkaPort = None,
+    listen: flags.Listen = None,
+    no_ship: NoShip = False,
+    prefix: flags.Prefix = None,
+    events_topic: flags.EventsTopic = None,
+    create_topics: flags.CreateTopics = None,
+    data_dir: flags.DataDir = None,
+    prices: flags.Prices = None,
+    config: flags.Config = None,
+) -> None:
+    """Run Kafka, a worker and a shipper here, and print the fleet's summary as it changes.
+
+    With no path, it takes the folders of the agents found on this machine, but only on the embedded Kafka.
+    """
+    settings = load_settings(
+        config,
+        kafka=kafka,
+        kafka_port=kafka_port,
+        listen=listen,
+        prefix=prefix,
+        events_topic=events_topic,
+        create_topics=create_topics,
+        data_dir=data_dir,
+        prices=prices,
+    )
+    price_list, paths = load_prices(settings.prices), _paths_to_ship(paths, no_ship, settings)
+    start_logging()
+    with ExitStack() as running:
+        jobs, partitions = [], PARTITIONS
+        if settings.kafka is None:
+            from streams.kafka.embedded import EmbeddedKafka
+
+            folder = private_folder(settings.data_dir) / "kafka"
+            broker = running.enter_context(EmbeddedKafka(folder, settings.kafka_port))
+            settings, partitions = settings.model_copy(update={"kafka": broker.bootstrap}), EMBEDDED_PARTITIONS
+            jobs.append(_watch_broker(broker))
+        from streams.worker.worker import run_worker  # late, so that the help does not wait for Faust
+
+        say(f"Kafka: {settings.kafka}")
+        status = Status()
+        jobs += [run_worker(settings, price_list, status, partitions=partitions), _print_summaries(settings)]
+        run_until_stopped(*jobs, _ship(paths, settings, status))
+
+
+def _paths_to_ship(paths: list[Path] | None, no_ship: bool, settings: Settings) -> list[Path]:
+    if no_ship and paths:
+        raise WrongCall("--no-ship does not go with a path")
+    for path in paths or ():
+        if path != STDIN and not path.exists():
+            raise Failure(f"{path}: No such file or directory")
+    if paths or no_ship:
+        return paths or []
+    # A user's own history goes nowhere that others can read unless they ask for it.
+    if settings.kafka is not None or not _is_loopback(split_address(settings.listen)[0]):
+        say("Shipping nothing, since others may read this fleet: give a path to ship it.")
+        return []
+    folders = default_folders()
+    say(f"Shipping {', '.join(map(str, folders))}" if folders else "No agent's transcripts were found on this machine.")
+    return folders
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+async def _watch_broker(broker: "EmbeddedKafka") -> None:
+    while broker.process.poll() is None:
+        await asyncio.sleep(1)
+    raise Failure(f"the embedded Kafka has stopped; its messages are in {broker.log}")
+
+
+async def _ship(paths: Sequence[Path], settings: Settings, status: Status) -> None:
+    while not status.has_topics:  # the worker makes the events topic, with the partitions that suit this Kafka
+        await asyncio.sleep(0.05)
+    async with EventSender(settings) as sender:
+        while True:
+            try:
+                await ship(paths, sender, report=say)
+                return
+            except KafkaAway:
+                await asyncio.sleep(1)  # the worker says so, and shipping twice is harmless
+
+
+async def _print_summaries(settings: Settings) -> None:
+    shown = None
+    async for fleet in fleet_records(Cluster.of(settings), Topics.of(settings)):
+        if fleet.summary != shown:
+            print(printable(shown := fleet.summary), flush=True)
+            await asyncio.sleep(0.5)

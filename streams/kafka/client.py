@@ -1,0 +1,173 @@
+"""Requests to a cluster's brokers, over aiokafka's connections.
+
+aiokafka's own client hides why a connection failed, lets one frozen broker hold up the others, and has
+brokers create the topics that it asks about. This one sends each request once and reports what happened.
+"""
+
+import asyncio
+import random
+from collections.abc import Iterable
+from typing import Any, Self
+
+from aiokafka import TopicPartition, errors
+from aiokafka.conn import create_conn
+from aiokafka.protocol.coordination import FindCoordinatorRequest
+from aiokafka.protocol.metadata import MetadataRequest
+
+from streams.errors import Failure
+from streams.kafka.cluster import Cluster
+from streams.settings import split_address
+
+REQUEST_SECONDS = 5
+GROUP, TRANSACTION = 0, 1  # the kinds of coordinator
+TROUBLE = (errors.KafkaError, OSError)  # what may pass by itself; a timeout is an OSError
+
+_ASK_ANOTHER_SECONDS = 0.25
+_NOT_ALLOWED = (
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.TransactionalIdAuthorizationFailed,
+    errors.ClusterAuthorizationFailedError,
+)
+
+Address = tuple[str, int]
+
+
+def check(code: int, action: str) -> None:
+    """Raise the error that a broker answered with, if any. `action` completes "not allowed to"."""
+    if code:
+        kind = errors.for_code(code)
+        if issubclass(kind, _NOT_ALLOWED):
+            raise Failure(f"Kafka does not allow this user to {action}")
+        raise kind(f"could not {action}")
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, TimeoutError):
+        return str(error) or "no answer in time"
+    if isinstance(error, OSError | Failure):
+        return getattr(error, "strerror", None) or str(error)
+    return str(error) if isinstance(error, errors.KafkaError) else f"{type(error).__name__}: {error}"
+
+
+class Client:
+    """Connects when first needed. `topics` are those whose leaders it keeps track of."""
+
+    def __init__(self, cluster: Cluster, topics: Iterable[str] = ()) -> None:
+        self.cluster = cluster
+        self.topics = set(topics)
+        self.brokers: dict[int, Address] = {}
+        self.controller: Address | None = None
+        self._leaders: dict[str, dict[int, int]] = {}
+        self._connections: dict[tuple[Address, bool], asyncio.Task[Any]] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for key in list(self._connections):
+            self._disconnect(key)
+
+    async def send(self, broker: Address, request: Any, *, waits: bool = False) -> Any:
+        """A broker answers each connection in order, so a request that `waits` for data has a connection apart."""
+        key = (broker, waits)
+        if key in self._connections and _is_broken(self._connections[key]):
+            self._disconnect(key)
+        if key not in self._connections:
+            self._connections[key] = asyncio.create_task(self._connect(broker))
+        connecting = self._connections[key]
+        if not connecting.done():
+            await asyncio.wait([connecting])  # others may be waiting for it too, so it must outlive this call
+        if connecting.cancelled():
+            raise errors.KafkaConnectionError("the connection was closed")
+        connection = connecting.result()
+        try:
+            return await connection.send(request)
+        except TimeoutError:
+            connection.close()
+            raise TimeoutError(f"{broker[0]}:{broker[1]} did not answer in {REQUEST_SECONDS} s") from None
+
+    async def ask(self, request: Any) -> Any:
+        """The first answer of any broker, for a request that is safe to send twice."""
+        known = list(self.brokers.values())
+        seeds = [
+            address for server in self.cluster.servers.split(",") if (address := split_address(server)) not in known
+        ]
+        untried = random.sample(seeds, len(seeds)) + random.sample(known, len(known))
+        asked: set[asyncio.Task[Any]] = set()
+        try:
+            while True:
+                if untried:
+                    asked.add(asyncio.create_task(self.send(untried.pop(), request)))
+                patience = _ASK_ANOTHER_SECONDS if untried else None
+                done, asked = await asyncio.wait(asked, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+                failed = [task for task in done if task.exception()]
+                for task in done.difference(failed):
+                    return task.result()
+                for task in failed:
+                    if not (asked or untried) or isinstance(task.exception(), Failure):
+                        task.result()
+        finally:
+            for task in asked:
+                task.cancel()
+
+    async def refresh(self) -> None:
+        answer = await self.ask(self._metadata_request())
+        self.brokers = {node: (host, port) for node, host, port, *_ in answer.brokers}
+        self.controller = self.brokers.get(answer.controller_id)
+        self._leaders = _leaders(answer)
+
+    def partitions(self, topic: str) -> int:
+        """As of the last refresh; 0 if the topic does not exist."""
+        return len(self._leaders.get(topic, ()))
+
+    def leader(self, partition: TopicPartition) -> Address:
+        if partition.topic not in self._leaders:
+            raise errors.UnknownTopicOrPartitionError(f"the topic {partition.topic} does not exist")
+        address = self.brokers.get(self._leaders[partition.topic].get(partition.partition, -1))
+        if address is None:
+            raise errors.LeaderNotAvailableError(f"{partition.topic}[{partition.partition}] has no leader")
+        return address
+
+    async def all_agree_on_leader(self, partition: TopicPartition) -> bool:
+        """Whether every broker that answers names the leader that we know. A deposed one names itself."""
+        asked = (self.send(broker, self._metadata_request()) for broker in self.brokers.values())
+        answers = await asyncio.gather(*asked, return_exceptions=True)
+        views = [self._leaders, *(_leaders(answer) for answer in answers if not isinstance(answer, BaseException))]
+        return len({view.get(partition.topic, {}).get(partition.partition) for view in views}) == 1
+
+    async def coordinator(self, kind: int, name: str) -> Address:
+        answer = await self.ask(FindCoordinatorRequest(name, kind))
+        check(answer.error_code, f"use the {'group' if kind == GROUP else 'transactional id'} {name}")
+        return answer.host, answer.port
+
+    def _metadata_request(self) -> Any:
+        return MetadataRequest(sorted(self.topics), allow_auto_topic_creation=False)
+
+    async def _connect(self, broker: Address) -> Any:
+        return await create_conn(
+            *broker, client_id="agenttally", request_timeout_ms=REQUEST_SECONDS * 1000, **self.cluster.security
+        )
+
+    def _disconnect(self, key: tuple[Address, bool]) -> None:
+        connecting = self._connections.pop(key)
+        if not connecting.cancel() and not _is_broken(connecting):
+            connecting.result().close()
+
+
+def _is_broken(connecting: asyncio.Task[Any]) -> bool:
+    if not connecting.done():
+        return False
+    return connecting.cancelled() or connecting.exception() is not None or not connecting.result().connected()
+
+
+def _leaders(metadata: Any) -> dict[str, dict[int, int]]:
+    leaders = {}
+    for code, topic, _, partitions in metadata.topics:
+        if code != errors.UnknownTopicOrPartitionError.errno:
+            check(code, f"describe the topic {topic}")
+            leaders[topic] = {partition: leader for _, partition, leader, *_ in partitions}
+    return leaders

@@ -1,0 +1,194 @@
+"""Reads committed records, a whole fetch at a time. Every consumer of ours uses it.
+
+aiokafka's own reader makes an object of each record, and with `read_committed` it raises on the empty control
+batch that compaction leaves behind.
+"""
+
+import asyncio
+import itertools
+import random
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
+
+from aiokafka import TopicPartition, errors
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.offset import OffsetRequest
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+from aiokafka.record.memory_records import MemoryRecords
+
+from streams.errors import Failure
+from streams.kafka.client import TROUBLE, Address, Client, check
+
+START, END = -2, -1
+
+_READ_COMMITTED = 1
+_PARTITION_BYTES, _FETCH_BYTES = 1 << 20, 8 << 20  # a broker sends a larger first batch all the same
+_WAIT_MS = 500
+_LEADERS_SECONDS = 3  # a deposed leader reports no error: it only has nothing new
+
+
+class Record(Protocol):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+
+
+class Batch(NamedTuple):
+    """The committed records from `start` up to `end`. Markers, aborts and compaction leave gaps between them."""
+
+    start: int
+    end: int
+    log_end: int  # how far the log could be read at that moment
+    packed: list[Iterable[Record]]
+
+    def records(self, start: int = 0) -> Iterator[Record]:
+        """Unpacks as it goes, and only once."""
+        start = max(start, self.start)
+        # Kafka sends whole batches, so the first may begin before the offset that was asked for.
+        records = itertools.chain.from_iterable(self.packed)
+        return itertools.dropwhile(lambda record: record.offset < start, records)
+
+
+class Reader:
+    """Follows partitions, with one fetch under way at each leader."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self._positions: dict[TopicPartition, int] = {}
+        self._fetches: dict[Address, asyncio.Task[None]] = {}
+        self._fetched: dict[TopicPartition, Batch | Exception] = {}
+        self._news = asyncio.Event()
+        self._refresh: asyncio.Task[None] | None = None
+        self._refreshed = 0.0
+
+    def seek(self, partition: TopicPartition, offset: int) -> None:
+        self.drop(partition)
+        self._positions[partition] = offset
+        self.client.topics.add(partition.topic)
+        self._news.set()
+
+    def drop(self, partition: TopicPartition) -> None:
+        self._positions.pop(partition, None)
+        self._fetched.pop(partition, None)
+
+    def close(self) -> None:
+        for task in (*self._fetches.values(), self._refresh):
+            if task:
+                task.cancel()
+        self.client.close()
+
+    async def poll(self) -> dict[TopicPartition, Batch | Exception]:
+        """What has come, which may be nothing. A partition that fails is dropped until it is sought again."""
+        if not self._fetched:
+            self._news.clear()
+            self._start_fetches()
+            await self._news.wait()
+        fetched, self._fetched = self._fetched, {}
+        self._start_fetches()
+        return fetched
+
+    def _start_fetches(self) -> None:
+        wanted: dict[Address, dict[TopicPartition, int]] = defaultdict(dict)
+        leaderless = []
+        for partition, offset in self._positions.items():
+            try:
+                wanted[self.client.leader(partition)][partition] = offset
+            except errors.KafkaError:
+                leaderless.append(partition)
+        due = self._positions and time.monotonic() - self._refreshed > _LEADERS_SECONDS
+        if (leaderless or due) and self._refresh is None:
+            self._refresh = asyncio.create_task(self._find_leaders(leaderless))
+        for leader in wanted.keys() - self._fetches.keys():
+            self._fetches[leader] = asyncio.create_task(self._fetch(leader, wanted[leader]))
+
+    async def _find_leaders(self, leaderless: list[TopicPartition]) -> None:
+        try:
+            await self.client.refresh()
+            for partition in leaderless:
+                self.client.leader(partition)
+        except (Failure, *TROUBLE) as error:
+            for partition in leaderless:
+                self._fail(partition, error)
+        self._refresh, self._refreshed = None, time.monotonic()
+        self._news.set()
+
+    async def _fetch(self, leader: Address, offsets: dict[TopicPartition, int]) -> None:
+        try:
+            answers = await _fetch(self.client, leader, offsets, _WAIT_MS)
+        except Exception as error:
+            answers = dict.fromkeys(offsets, error)
+        for partition, answer in answers.items():
+            if self._positions.get(partition) != offsets[partition] or partition in self._fetched:
+                continue
+            if isinstance(answer, Exception):
+                self._fail(partition, answer)
+            elif answer.end > answer.start:
+                self._positions[partition], self._fetched[partition] = answer.end, answer
+        del self._fetches[leader]
+        self._news.set()
+
+    def _fail(self, partition: TopicPartition, error: Exception) -> None:
+        if self._positions.pop(partition, None) is not None:
+            self._fetched[partition] = error
+        self._refreshed = 0.0
+
+
+async def read(client: Client, partition: TopicPartition, offset: int, wait_ms: int = 0) -> Batch:
+    """One fetch from one partition."""
+    answer = (await _fetch(client, client.leader(partition), {partition: offset}, wait_ms))[partition]
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+async def log_offset(client: Client, partition: TopicPartition, which: int) -> int:
+    """The log's START, or its END with open transactions included. A deposed leader gives a stale answer."""
+    request = OffsetRequest(-1, 0, [(partition.topic, [(partition.partition, which)])])
+    answer = await client.send(client.leader(partition), request)
+    _, code, _, offset, *_ = answer.topics[0][1][0]
+    check(code, f"describe the topic {partition.topic}")
+    return int(offset)
+
+
+async def _fetch(
+    client: Client, leader: Address, offsets: Mapping[TopicPartition, int], wait_ms: int
+) -> dict[TopicPartition, Batch | Exception]:
+    # The broker fills its answer in the order asked, so a fixed order could starve the last.
+    order = random.sample(list(offsets), len(offsets))
+    wanted = [(partition.topic, [(partition.partition, offsets[partition], _PARTITION_BYTES)]) for partition in order]
+    request = FetchRequest(wait_ms, 1, _FETCH_BYTES, _READ_COMMITTED, wanted)
+    answers: dict[TopicPartition, Batch | Exception] = {}
+    for topic, partitions in (await client.send(leader, request, waits=wait_ms > 0)).topics:
+        for number, code, _, stable_end, *rest in partitions:
+            partition = TopicPartition(topic, number)
+            # What follows the stable end differs between versions of the answer, but has only one list.
+            aborted = next((part for part in rest if isinstance(part, list)), [])
+            try:
+                check(code, f"read the topic {topic}")
+                answers[partition] = _committed(rest[-1], aborted, offsets[partition], stable_end)
+            except (Failure, errors.KafkaError) as error:
+                answers[partition] = error
+    return answers
+
+
+def _committed(data: bytes | None, aborted: list[tuple[int, int]], start: int, log_end: int) -> Batch:
+    batches: Any = MemoryRecords(data or b"")
+    coming = sorted(aborted, key=lambda transaction: transaction[1], reverse=True)
+    aborting: set[int] = set()
+    packed, end = [], start
+    while batches.has_next():
+        batch = batches.next_batch()
+        if not batch.validate_crc():
+            raise errors.CorruptRecordException(f"the batch at offset {end} is damaged")
+        while coming and coming[-1][1] < batch.next_offset:
+            aborting.add(coming.pop()[0])
+        if batch.is_control_batch:
+            if any(ControlRecord.parse(marker.key) == ABORT_MARKER for marker in batch):
+                aborting.discard(batch.producer_id)
+        elif not (batch.is_transactional and batch.producer_id in aborting):
+            packed.append(batch)
+        end = max(end, batch.next_offset)
+    return Batch(start, end, log_end, packed)

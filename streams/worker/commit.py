@@ -1,0 +1,206 @@
+"""The commit: one turn of ownership of one partition, from the fence to the first error.
+
+1. Start the producer. That fences the last owner and settles its open transaction.
+2. Commit a marker row, then read the changelog up to that row.
+3. Seek to the cursors found there.
+4. Cut, with no await: the changed rows, the outputs and the cursors describe one moment.
+5. Send them in one transaction.
+
+A failure at any step ends the turn. Nothing of it is kept but what Kafka has committed, and a commit whose
+outcome is unknown is settled by step 1 of the next turn.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import time
+from typing import TYPE_CHECKING
+
+import msgspec
+from aiokafka import TopicPartition, errors
+from msgspec.structs import replace
+
+from stats.rows import encode, row_key
+from streams.kafka.client import Client
+from streams.kafka.generation import read_meta
+from streams.kafka.producer import Outbox, Producer
+from streams.kafka.reader import START, Batch, log_offset
+from streams.worker.changelog import FORMAT, MARKER_KEY, TableRows, restore
+from streams.worker.cursor import Cursor, Gap, LogLost, check_log
+from streams.worker.session_stage import reject
+from streams.worker.stage import Stage
+
+if TYPE_CHECKING:
+    from streams.worker.partition import Partition
+
+log = logging.getLogger(__name__)
+
+_COMMIT_GAP = 0.1
+_BACKLOG_GAP = 1.0
+_CHUNK = 500  # records folded in one go: they stay in the processor's cache, and commits get their turn between
+_CURSORS_KEY = row_key("cursors")
+
+
+class Superseded(Exception):
+    """A recount has begun since this worker read the generation."""
+
+
+class Turn:
+    def __init__(self, partition: "Partition", client: Client) -> None:
+        self._partition, self._client = partition, client
+        self._table, self._reader, self._job = partition.table, partition.host.reader, partition.host.job
+        self._changelog = partition.changelog
+        self._producer = Producer(client, self._job.topics.transactional_id(*self._changelog))
+        self._rows = TableRows(partition.shelf)
+        self._outbox = Outbox()
+        self._stage: Stage | None = None
+        self._cursors: dict[TopicPartition, Cursor] = {}
+        self._log_ends: dict[TopicPartition, int] = {}
+        self._placed = False  # whether the reader follows the cursors
+        self._moved = False  # since the last cut
+        self._finishing = False
+        self._error: Exception | None = None
+        self._wake, self._room = asyncio.Event(), asyncio.Event()
+
+    async def run(self) -> None:
+        """Returns after `finish`."""
+        try:
+            await self._producer.start()  # 1
+            await self._check_generation()
+            await self._restore(await self._mark())  # 2
+            while True:
+                if not self._placed:
+                    await self._place()  # 3
+                began, finishing = time.monotonic(), self._finishing
+                if self._moved:
+                    await self._commit()  # 4 and 5
+                if finishing:
+                    return
+                await self._pace(began)
+        finally:
+            self._stage = None
+            self.displace()
+            self._room.set()
+
+    def finish(self) -> None:
+        """Commit what is folded, and end."""
+        self._finishing = True
+        self._wake.set()
+
+    def displace(self) -> None:
+        """Batches may have been dropped, or the log may have changed: check it and seek again."""
+        self._placed = False
+        for source in self._partition.sources:
+            self._reader.drop(source)
+        self._wake.set()
+
+    async def take(self, source: TopicPartition, batch: Batch | Exception) -> None:
+        if not self._placed:
+            return
+        if isinstance(batch, Exception) or batch.start > self._cursors[source].offset:
+            if isinstance(batch, Exception) and not getattr(batch, "invalid_metadata", False):
+                self._error = batch
+            self.displace()
+            return
+        self._log_ends[source] = batch.log_end
+        try:
+            await self._fold(source, batch)
+        except Exception as error:
+            self._stage, self._error = None, error  # it may have folded half of a chunk
+            self.displace()
+
+    async def _fold(self, source: TopicPartition, batch: Batch) -> None:
+        records = batch.records(self._cursors[source].offset)
+        while self._stage and self._placed and not self._finishing:
+            if self._moved and self._stage.is_full():
+                self._room.clear()
+                self._wake.set()
+                await self._room.wait()
+            elif chunk := list(itertools.islice(records, _CHUNK)):
+                with self._table.at(self._rows):
+                    self._stage.fold(source.topic, chunk, self._outbox)
+                self._move(source, Cursor.after(chunk[-1]))
+                await asyncio.sleep(0)
+            else:
+                if batch.end > self._cursors[source].offset:
+                    self._move(source, replace(self._cursors[source], offset=batch.end))
+                self._wake.set()
+                return
+
+    def _move(self, source: TopicPartition, cursor: Cursor) -> None:
+        self._cursors[source], self._moved = cursor, True
+
+    async def _check_generation(self) -> None:
+        # After the fence: a recount that begins later fences this producer in its turn.
+        if await read_meta(self._client, self._job.topics) != self._job.meta:
+            raise Superseded
+
+    async def _mark(self) -> int:
+        """The end that a broker reports cannot be trusted. A deposed leader still serves its stale log, but it
+        cannot hold this row."""
+        outbox = Outbox()
+        outbox.to(*self._changelog).add(MARKER_KEY, FORMAT)
+        return (await self._producer.commit(outbox))[self._changelog]
+
+    async def _restore(self, end: int) -> None:
+        try:
+            await restore(self._client, self._changelog, self._partition.shelf, end)
+        except errors.OffsetOutOfRangeError:
+            raise LogLost(self._changelog, "has lost rows") from None
+        saved = msgspec.json.decode(self._rows.get(_CURSORS_KEY) or b"[]", type=list[Cursor])
+        self._cursors = dict(zip(self._partition.sources, saved, strict=False))
+        self._partition.committed = dict(self._cursors)
+        for source in self._partition.sources[len(saved) :]:
+            is_events = source.topic == self._job.topics.events.name
+            self._move(source, Cursor(await log_offset(self._client, source, START) if is_events else 0))
+        with self._table.at(self._rows):
+            self._stage = self._table.stage(self._job, self._changelog.partition, self._table)
+
+    async def _place(self) -> None:
+        await self._client.refresh()
+        for source, cursor in list(self._cursors.items()):
+            try:
+                await check_log(self._client, source, cursor)
+            except Gap as gap:
+                if not (self._job.accept_gap and source.topic == self._job.topics.events.name):
+                    raise
+                log.warning("%s; going on, as --accept-gap asks", gap)
+                reject(self._outbox, self._job.topics.rejects.name, *source, gap.cursor, f"gap: {gap}")
+                self._move(source, Cursor(gap.start))
+        for source, cursor in self._cursors.items():
+            self._reader.seek(source, cursor.offset)
+        self._placed = True
+        self._partition.opened()
+
+    async def _commit(self) -> None:
+        if self._stage is None:
+            return  # a fold has failed, and the pace reports it
+        began = time.monotonic()
+        outbox, self._outbox, self._moved, cursors = self._outbox, Outbox(), False, dict(self._cursors)
+        with self._table.at(self._rows):
+            counts = self._stage.cut(outbox)
+            self._table[_CURSORS_KEY] = encode([cursors[source] for source in self._partition.sources])
+        self._rows.cut(outbox.to(*self._changelog))
+        self._room.set()
+
+        ends = await self._producer.commit(outbox)
+
+        self._rows.committed(ends[self._changelog])
+        self._partition.note_commit(cursors, self._log_ends, counts, time.monotonic() - began)
+
+    async def _pace(self, began: float) -> None:
+        """Commit at once when caught up, ten times a second at the most; gather up to a second's worth when behind."""
+        while self._error is None and self._stage is not None:
+            self._wake.clear()
+            if self._finishing or not self._placed or (self._moved and self._stage.is_full()):
+                return
+            wait = None
+            if self._moved:
+                behind = any(self._cursors[source].offset < end for source, end in self._log_ends.items())
+                if (wait := began + (_BACKLOG_GAP if behind else _COMMIT_GAP) - time.monotonic()) <= 0:
+                    return
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    await self._wake.wait()
+        raise self._error or AssertionError

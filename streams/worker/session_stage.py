@@ -1,0 +1,138 @@
+"""The session stage: brings each event to its home, folds it there, and publishes sessions and slices."""
+
+import time
+from typing import Any
+
+from stats.claims import claim
+from stats.decoder import Event, decode_checked, decode_event, encode_event
+from stats.ledger import Ledger
+from stats.message import LONGEST_NAME, Rejected
+from stats.meter import NO_SESSION
+from stats.rows import Rows, encode
+from stats.session import Session, Slice
+from stats.structs import output_struct
+from stats.times import LATEST, event_time, moment
+from stats.wording import summary
+from streams.kafka.homes import id_home, session_home
+from streams.kafka.producer import Outbox
+from streams.kafka.reader import Record
+from streams.records import SESSION_KEY, RejectRecord, SessionRecord, SliceRecord
+from streams.worker.changelog import FORMAT
+from streams.worker.stage import Job
+from streams.worker.status import Counts
+
+# In bytes of rows, for all partitions together. A session in memory takes about six times its row.
+_RESTING_BYTES = 16 * 2**20
+_TOUCHED_BYTES = 16 * 2**20
+_MOST_RECORDS = 100_000
+
+_CLAIMED = b"claimed"  # the key of a forwarded event that has been to the home of its id
+_Session, _Slice, _Reject = output_struct(SessionRecord), output_struct(SliceRecord), output_struct(RejectRecord)
+
+
+class SessionStage:
+    def __init__(self, job: Job, partition: int, rows: Rows) -> None:
+        self._topics, self._partition, self._partitions = job.topics, partition, job.meta.partitions
+        self._rows = rows
+        self._ledger = Ledger(job.prices, rows, _RESTING_BYTES // self._partitions)
+        self._records = 0
+
+    def is_full(self) -> bool:
+        return self._records >= _MOST_RECORDS or self._ledger.touched_size >= _TOUCHED_BYTES // self._partitions
+
+    def fold(self, topic: str, records: list[Record], outbox: Outbox) -> None:
+        self._records += len(records)
+        forwarded = topic == self._topics.forwards.name
+        decode = decode_checked if forwarded else decode_event
+        touched, add = self._ledger.touched, self._ledger.fold.add
+        for record in records:
+            try:
+                event = decode(record.value or b"")
+                name = event.session or _session_of(record.key)
+            except Rejected as reason:
+                self._ledger.delta.rejected += 1
+                reject(outbox, self._topics.rejects.name, topic, self._partition, record.offset, str(reason))
+                continue
+            when: Any = event.time if forwarded else event_time(event.time, _arrival(record.timestamp))
+            if event.unique and event.id and not (forwarded and record.key == _CLAIMED):
+                owner = self._claim(event, name, when, outbox)
+                if owner is None:
+                    continue
+                name = owner
+            if session := touched.get(name) or self._touch(event, name, when, outbox):
+                add(session, event, when)
+
+    def _claim(self, event: Event, name: str, when: int, outbox: Outbox) -> str | None:
+        if (home := id_home(event.id or "", self._partitions)) != self._partition:
+            return self._forward(event, name, when, None, home, outbox)
+        owner = claim(event, name, self._rows)
+        self._ledger.delta.duplicates += owner is None
+        return owner
+
+    def _touch(self, event: Event, name: str, when: int, outbox: Outbox) -> Session | None:
+        if self._ledger.holds(name) or (home := session_home(name, self._partitions)) == self._partition:
+            return self._ledger.touch(name)
+        return self._forward(event, name, when, _CLAIMED, home, outbox)
+
+    def _forward(self, event: Event, name: str, when: int, key: bytes | None, home: int, outbox: Outbox) -> None:
+        event.session, event.time = name, when
+        outbox.to(self._topics.forwards.name, home).add(key, encode_event(event))
+
+    def cut(self, outbox: Outbox) -> Counts:
+        self._records = 0
+        stats = outbox.to(self._topics.stats.name, self._partition)
+        usage = outbox.to(self._topics.usage.name, self._partition)
+        for session, slices in self._ledger.cut():
+            name = session.name.encode()
+            stats.add(SESSION_KEY + name, _session_record(session))
+            for changed in slices:
+                usage.add(b"%016x%b" % (changed.id, name), _slice_record(session, changed))
+        delta = self._ledger.take_delta()
+        if delta.events or delta.duplicates or delta.rejected:
+            for piece in delta.pieces():
+                outbox.to(self._topics.deltas.name, 0).add(None, FORMAT + encode(piece))
+        return Counts(delta.events, delta.duplicates, delta.rejected)
+
+
+def reject(outbox: Outbox, rejects: str, topic: str, partition: int, offset: int, reason: str) -> None:
+    record = _Reject(topic=topic, partition=partition, offset=offset, reason=reason)
+    outbox.to(rejects, partition).add(None, encode(record))
+
+
+def _arrival(timestamp: int | None) -> int:
+    return timestamp if timestamp is not None and 0 <= timestamp <= LATEST else int(time.time() * 1000)
+
+
+def _session_of(key: bytes | None) -> str:
+    try:
+        name = (key or b"").decode()
+    except UnicodeDecodeError:
+        raise Rejected(NO_SESSION) from None
+    if not 0 < len(name) <= LONGEST_NAME:
+        raise Rejected(NO_SESSION)
+    return name
+
+
+def _session_record(session: Session) -> bytes:
+    stats = session.tally().figures(session.last_input_tokens)
+    record = _Session(
+        session=session.name,
+        summary=summary(stats),
+        stats=stats,
+        labels=session.labels,
+        model=session.model,
+        first_time=moment(session.first_time),
+        last_time=moment(session.last_time),
+        events=session.events,
+        duplicates=session.duplicates,
+        open_calls=session.open_calls.count(),
+        unpaired_results=session.waiting_results.count(),
+    )
+    return encode(record)
+
+
+def _slice_record(session: Session, held: Slice) -> bytes:
+    stats = held.tally.figures()
+    return encode(
+        _Slice(session=session.name, start=moment(held.start), model=held.model, labels=held.labels, stats=stats)
+    )

@@ -1,0 +1,158 @@
+"""A worker's life: wait for Kafka, run the app for one generation, and begin again when that changes."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import time
+from pathlib import Path
+
+from aiokafka import TopicPartition, errors
+
+from stats.rates import Prices
+from streams.errors import Failure
+from streams.kafka import admin
+from streams.kafka.client import TROUBLE, Client, describe
+from streams.kafka.cluster import Cluster
+from streams.kafka.generation import read_meta
+from streams.kafka.reader import Reader
+from streams.kafka.topics import PARTITIONS, Topics
+from streams.settings import Settings, private_folder
+from streams.worker.app import build_app
+from streams.worker.cache import RowCache
+from streams.worker.commit import Superseded
+from streams.worker.group import Member
+from streams.worker.partition import Partition
+from streams.worker.preparation import prepare, refuse_changed
+from streams.worker.stage import Job
+from streams.worker.status import Status
+
+log = logging.getLogger(__name__)
+
+_UPKEEP_SECONDS = 3
+_TRIM_SECONDS = 60
+
+
+async def run_worker(
+    settings: Settings, prices: Prices, status: Status, *, accept_gap: bool = False, partitions: int = PARTITIONS
+) -> None:
+    """Runs until it is cancelled, and then finishes the commits in hand. Raises Failure if it cannot go on."""
+    cluster, topics = Cluster.of(settings), Topics.of(settings)
+    caches = private_folder(settings.data_dir) / "cache" / settings.prefix
+    # The fold makes no cycles, and the collector would walk its state again and again.
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 100)
+    while True:
+        try:
+            async with Client(cluster) as client:
+                meta = await prepare(client, topics, partitions, create=settings.create_topics)
+            if meta.state == "ready":
+                status.has_topics = True
+                await Shift(cluster, Job(topics, meta, prices, accept_gap), status, caches).run()
+            else:
+                _wait(status, "a recount to finish; if it was interrupted, run it again")
+        except Superseded:
+            log.info("the generation has changed")
+        except TROUBLE as error:
+            # A broker that is starting answers before it can serve, which is not worth a word.
+            starting = isinstance(error, errors.BrokerResponseError) and status.waiting == "starting"
+            if not (starting and error.retriable):  # type: ignore[union-attr]
+                _wait(status, f"Kafka at {cluster.servers}", describe(error))
+        await asyncio.sleep(0.1 if status.waiting == "starting" else 1)
+
+
+def _wait(status: Status, what: str, why: str = "") -> None:
+    if status.waiting != (waiting := f"waiting for {what}"):
+        log.warning("%s%s", waiting, why and f": {why}")
+    status.waiting = waiting
+
+
+class Shift:
+    """One run of the Faust app, and the host of its partitions."""
+
+    def __init__(self, cluster: Cluster, job: Job, status: Status, caches: Path) -> None:
+        self.cluster, self.job, self.status = cluster, job, status
+        self.reader = Reader(Client(cluster))
+        try:
+            self.row_cache = RowCache(caches, job.meta.generation)
+        except Exception as error:
+            raise Failure(f"cannot keep a cache in {caches}: {describe(error)}") from None
+        self._ended: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        self._app = build_app(self)
+        self._published: dict[TopicPartition, int] = {}
+        self._trimmed: dict[TopicPartition, int] = {}
+        self._trimmed_at = time.monotonic()
+
+    async def run(self) -> None:
+        upkeep = None
+        try:
+            await self._app.start()
+            upkeep = asyncio.create_task(self._keep_up())
+            raise await self._ended
+        finally:
+            if upkeep:
+                upkeep.cancel()
+            self.status.waiting = "stopping"
+            partitions = list(self._app.tables.partitions.values())
+            await self._app.finish_commits()
+            with contextlib.suppress(Failure, *TROUBLE):
+                async with asyncio.timeout(0.5), Client(self.cluster) as client:
+                    await self._publish_offsets(client, partitions)
+            await self._app.stop()
+            self.reader.close()
+            self.row_cache.close()
+
+    def end(self, reason: Exception) -> None:
+        if not self._ended.done():
+            self._ended.set_result(reason)
+
+    async def is_member(self, client: Client) -> bool:
+        return await self._member().is_current(client)
+
+    def _member(self) -> Member:
+        return Member(self.job.topics.group, self._app.tables.generation, self._app.membership.member_id())
+
+    async def _keep_up(self) -> None:
+        async with Client(self.cluster, [topic.name for topic in self.job.topics.all]) as client:
+            while True:
+                await asyncio.sleep(_UPKEEP_SECONDS)
+                try:
+                    await self._check_membership()
+                    await self._look_after_cluster(client)
+                    if self.status.waiting and self._app.tables.generation >= 0:
+                        log.warning("Kafka is back")
+                        self.status.waiting = None
+                except TROUBLE as error:
+                    if not isinstance(error, errors.BrokerResponseError):
+                        _wait(self.status, f"Kafka at {self.cluster.servers}", describe(error))
+                except Exception as error:
+                    return self.end(error)
+
+    async def _check_membership(self) -> None:
+        try:
+            await self._app.membership.keep_up()
+        except errors.GroupAuthorizationFailedError:
+            raise Failure(f"Kafka does not allow this user to use the group {self.job.topics.group}") from None
+        except errors.KafkaError as error:
+            self.end(error)  # aiokafka's member may have given up for good, so begin again with a new one
+        if reason := self._app.crash_reason():
+            self.end(errors.KafkaError(describe(reason)))
+
+    async def _look_after_cluster(self, client: Client) -> None:
+        await client.refresh()
+        if await read_meta(client, self.job.topics) != self.job.meta:
+            raise Superseded
+        await refuse_changed(client, self.job.topics, self.job.meta)
+        await self._publish_offsets(client, list(self._app.tables.partitions.values()))
+        if time.monotonic() - self._trimmed_at > _TRIM_SECONDS:
+            self._trimmed_at = time.monotonic()
+            for source, offset in self._published.items():
+                if source.topic != self.job.topics.events.name and offset > self._trimmed.get(source, 0):
+                    await admin.trim(client, source, offset)
+                    self._trimmed[source] = offset
+
+    async def _publish_offsets(self, client: Client, partitions: list[Partition]) -> None:
+        offsets = {source: cursor.offset for held in partitions for source, cursor in held.committed.items()}
+        if offsets and offsets != self._published:
+            await self._member().publish_offsets(client, offsets)
+            self._published = offsets
