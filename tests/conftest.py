@@ -13,6 +13,9 @@ from jgo.config import GlobalSettings
 from streams.kafka.embedded import EmbeddedKafka, free_port
 from streams.kafka.embedded.broker import SINGLE_NODE
 from streams.kafka.embedded.jars import classpath
+from tests.fleet_sample import PRICE_FILE
+
+pytest.register_assert_rewrite("tests.exactness", "tests.stock_client")
 
 settings.register_profile(
     "seeded",
@@ -119,3 +122,11 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the public samples in ../shared are absent")
     return folder
+
+
+@pytest.fixture
+def prices(tmp_path):
+    """The price file of the sample fleet."""
+    file = tmp_path / "prices.toml"
+    file.write_text(PRICE_FILE)
+    return file

@@ -13,7 +13,7 @@ from streams.cli.terminal import printable
 
 
 def run_until_stopped(*jobs: Coroutine[Any, Any, object]) -> None:
-    """SIGTERM and Ctrl-C cancel the jobs and wait for them, and so does a job that fails. A second signal ends at once."""
+    """SIGTERM and Ctrl-C cancel the jobs and wait for them, as does a job that fails. A second signal does not."""
     uvloop.run(_supervise(jobs))
 
 
@@ -21,7 +21,7 @@ async def _supervise(jobs: tuple[Coroutine[Any, Any, object], ...]) -> None:
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     tasks = [asyncio.create_task(job) for job in jobs]
     for task in tasks:
-        task.add_done_callback(lambda done: not done.cancelled() and done.exception() and stop.set())
+        task.add_done_callback(lambda done: stop.set() if not done.cancelled() and done.exception() else None)
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, lambda: os._exit(130) if stop.is_set() else stop.set())
     await stop.wait()

@@ -28,7 +28,7 @@ async def ensure(client: Client, topics: Sequence[Topic], partitions: int, *, cr
     if not create:
         raise Failure(f"the topic {absent[0].name} does not exist, and create_topics is off")
     replicas = min(3, len(client.brokers))
-    plans = [
+    plans: list[tuple[object, ...]] = [
         (topic.name, 1 if topic.single else partitions, replicas, [], list(topic.config(replicas).items()))
         for topic in absent
     ]

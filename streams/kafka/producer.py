@@ -115,7 +115,7 @@ class Producer:
         self, batches: dict[TopicPartition, list[tuple[Any, int]]], store: Callable[[dict[TopicPartition, bytes]], Any]
     ) -> dict[TopicPartition, int]:
         """In rounds, since a request takes one batch for each partition."""
-        ends = {}
+        ends: dict[TopicPartition, int] = {}
         for turn in range(max(map(len, batches.values()), default=0)):
             due = {partition: queue[turn] for partition, queue in batches.items() if turn < len(queue)}
             starts = await store({partition: self._pack(partition, *batch) for partition, batch in due.items()})

@@ -88,6 +88,6 @@ def _open(folder: Path) -> Rdict:
     db = Rdict(str(folder), options)
     # A crash then loses whole writes from the end, each with its offset, and the changelog has those.
     writes = WriteOptions()
-    writes.disable_wal = True
+    writes.disable_wal = True  # type: ignore[assignment, method-assign]  # its stub has it as a method
     db.set_write_options(writes)
     return db

@@ -166,7 +166,14 @@ class Turn:
                 if not (self._job.accept_gap and source.topic == self._job.topics.events.name):
                     raise
                 log.warning("%s; going on, as --accept-gap asks", gap)
-                reject(self._outbox, self._job.topics.rejects.name, *source, gap.cursor, f"gap: {gap}")
+                reject(
+                    self._outbox,
+                    self._job.topics.rejects.name,
+                    source.topic,
+                    source.partition,
+                    gap.cursor,
+                    f"gap: {gap}",
+                )
                 self._move(source, Cursor(gap.start))
         for source, cursor in self._cursors.items():
             self._reader.seek(source, cursor.offset)

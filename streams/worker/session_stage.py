@@ -64,7 +64,8 @@ class SessionStage:
 
     def _claim(self, event: Event, name: str, when: int, outbox: Outbox) -> str | None:
         if (home := id_home(event.id or "", self._partitions)) != self._partition:
-            return self._forward(event, name, when, None, home, outbox)
+            self._forward(event, name, when, None, home, outbox)
+            return None
         owner = claim(event, name, self._rows)
         self._ledger.delta.duplicates += owner is None
         return owner
@@ -72,7 +73,8 @@ class SessionStage:
     def _touch(self, event: Event, name: str, when: int, outbox: Outbox) -> Session | None:
         if self._ledger.holds(name) or (home := session_home(name, self._partitions)) == self._partition:
             return self._ledger.touch(name)
-        return self._forward(event, name, when, _CLAIMED, home, outbox)
+        self._forward(event, name, when, _CLAIMED, home, outbox)
+        return None
 
     def _forward(self, event: Event, name: str, when: int, key: bytes | None, home: int, outbox: Outbox) -> None:
         event.session, event.time = name, when

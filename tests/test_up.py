@@ -1,0 +1,82 @@
+"""The main job, end to end: transcripts in, and the fleet's record out."""
+
+import json
+import signal
+import socket
+
+import psutil
+import pytest
+
+from streams.kafka.embedded import free_port
+from tests.processes import Running, agenttally, eventually
+from tests.stock_client import Outputs
+
+TURN = {"role": "assistant", "model": "claude-sonnet-4-5", "usage": {"input_tokens": 1000, "output_tokens": 100}}
+
+pytestmark = pytest.mark.usefixtures("jars")
+
+
+def up(folder, port, *arguments):
+    flags = ["--data-dir", folder / "data", "--kafka-port", port, "--listen", f"127.0.0.1:{free_port()}"]
+    return Running(folder, "up", *flags, *arguments)
+
+
+@pytest.mark.parametrize("name", ["claude/irrlicht", "claude/claude-code-log"])
+def test_real_transcripts_give_their_known_totals_and_again_after_a_restart(shared, tmp_path, name):
+    expected = json.loads((shared / "transcripts" / "expected.json").read_text())[name]
+    events = len(agenttally("ship", "--dry-run", shared / "transcripts" / name).stdout.splitlines())
+    port = free_port()
+    for runs in (1, 2):
+        with up(tmp_path, port, shared / "transcripts" / name) as running:
+            with Outputs(f"127.0.0.1:{port}", "agenttally") as outputs:
+                fleet = outputs.wait_for(runs * events).fleet
+            eventually(lambda: running.stdout.endswith(fleet["summary"] + "\n"))  # noqa: B023
+            assert running.stop(signal.SIGINT) == 0
+            assert "Traceback" not in running.stderr
+        stats = fleet["stats"]
+        for figure in ("turns", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"):
+            assert stats[figure] == expected[figure]
+        assert {tool["name"]: tool["calls"] for tool in stats["tools"]} == expected["calls"]
+        assert {tool["name"]: tool["errors"] for tool in stats["tools"] if tool["errors"]} == expected["errors"]
+        assert sum(tool["result_bytes"] for tool in stats["tools"]) == expected["result_bytes"]
+        # Each session's cost is cut to whole micro-dollars, and the known total is rounded once.
+        assert 0 <= round(expected["usd"] * 10**6) - stats["cost"]["micro_usd"] <= fleet["sessions"]
+        assert stats["cost"]["unpriced_turns"] == 0
+
+
+def test_with_no_path_it_ships_the_agents_found_here_and_kill_9_leaves_nothing_behind(home, tmp_path):
+    folder = home / ".claude" / "projects" / "shop"
+    folder.mkdir(parents=True)
+    (folder / "s1.jsonl").write_text(json.dumps(TURN) + "\n")
+    with up(tmp_path, free_port()) as running:
+        eventually(lambda: "usage: 1 turn, 1000 in, 100 out, ~$0.0045\n" in running.stdout)
+
+        second = agenttally("up", "--no-ship", "--data-dir", tmp_path / "data", "--kafka-port", free_port())
+        assert second.returncode == 1
+        assert "is in use by another agenttally" in second.stderr
+        assert len(second.stderr.splitlines()) == 1
+
+        children = psutil.Process(running.process.pid).children(recursive=True)
+        assert children
+        running.kill()
+        eventually(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
+
+
+def test_on_another_kafka_it_ships_nothing_unasked(home, tmp_path, kafka, prefix):
+    folder = home / ".claude" / "projects" / "shop"
+    folder.mkdir(parents=True)
+    (folder / "s1.jsonl").write_text(json.dumps(TURN) + "\n")
+    with up(tmp_path, free_port(), "--kafka", kafka, "--prefix", prefix) as running:
+        eventually(lambda: running.stdout)
+        assert running.stop() == 0
+        assert running.stdout == "(no usage reported)\n"
+        assert "Shipping nothing" in running.stderr
+
+
+def test_a_taken_port_is_one_line(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        result = agenttally("up", "--no-ship", "--data-dir", tmp_path / "data", "--kafka-port", port)
+    assert result.returncode == 1
+    assert f"cannot use port {port}" in result.stderr
+    assert len(result.stderr.splitlines()) == 1
