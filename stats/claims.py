@@ -10,6 +10,8 @@ from stats.session import NOT_A_TURN
 # A unique event whose id is another's with this ending counts in that one's session. So a result joins its call
 # even when each was first sent from another copy of the history.
 RESULT_ENDING = "#result"
+# The claim of an id whose result overtook it. It is below every output, so the event is new when it comes.
+_RESERVED = NOT_A_TURN - 1
 
 _decode_claim = msgspec.json.Decoder(tuple[str, int]).decode
 
@@ -22,8 +24,12 @@ def claim(event: Event, session: str, rows: Rows) -> str | None:
         session, largest = _decode_claim(held)
         if largest == NOT_A_TURN or output <= largest:
             return None
-    elif event_id.endswith(RESULT_ENDING) and (held := rows.get(sealed_key("claim", leading_id(event_id)))):
-        session = _decode_claim(held)[0]
+    elif event_id.endswith(RESULT_ENDING):
+        leading_key = sealed_key("claim", leading_id(event_id))
+        if held := rows.get(leading_key):
+            session = _decode_claim(held)[0]
+        else:
+            rows.seal(leading_key, encode((session, _RESERVED)))
     rows.seal(key, encode((session, output)))
     return session
 
