@@ -20,6 +20,7 @@ decode_checked = msgspec.json.Decoder(Event).decode
 """For what `encode_event` wrote."""
 
 _encode = msgspec.json.Encoder().encode
+_TOO_LARGE = f"the record is larger than {LARGEST_RECORD // 2**20} MB"
 _TOO_DEEP = f"the JSON is nested more than {DEEPEST_JSON} deep"
 
 
@@ -86,7 +87,7 @@ def _is_unicode(event: Event) -> bool:
 
 def _check_size(raw: bytes) -> None:
     if len(raw) > LARGEST_RECORD:
-        raise Rejected(f"the record is larger than {LARGEST_RECORD // 2**20} MB")
+        raise Rejected(_TOO_LARGE)
     # Drop escapes, then all but quotes and brackets, then strings; what is left is the nesting.
     marks = raw.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_ONE_BRACKET, _NOT_STRUCTURE)
     depth = 0
@@ -117,9 +118,13 @@ def _judged(message: object) -> Event:
     if not isinstance(message, Mapping):
         raise Rejected("not a JSON object")
     try:
-        return _from_model(AgentMessage.model_validate(message))
+        event = _from_model(AgentMessage.model_validate(message))
     except ValidationError as error:
         raise Rejected(reason(error)) from None
+    # Numeric ids grow as text, 1e308 sixty times, and an event that is forwarded must still fit in a record.
+    if event.content and len(encode_event(event)) > LARGEST_RECORD:
+        raise Rejected(f"content: with its ids as text, {_TOO_LARGE}")
+    return event
 
 
 def _from_model(message: AgentMessage) -> Event:

@@ -1,5 +1,6 @@
 """Times as epoch milliseconds: read from the forms that senders use, and written as RFC 3339."""
 
+import math
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -27,7 +28,7 @@ def epoch_ms(time: int | float | str | datetime) -> int:
         if time.tzinfo is None:
             raise ValueError("has no time zone")
         ms = (time - _EPOCH) // _MILLISECOND
-    elif -1e30 < time < 1e30:
+    elif -1e30 < time < math.inf:
         ms = round(time if time >= SMALLEST_MS else time * 1000)
     else:
         raise ValueError(_NOT_A_TIME)
