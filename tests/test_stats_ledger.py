@@ -1,0 +1,252 @@
+"""The fold as the worker runs it, in batches and through saved rows, against the naive count and at its limits."""
+
+import json
+import random
+from datetime import UTC, datetime
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stats import SessionStats, aggregate, session_stats
+from stats.claims import claim
+from stats.decoder import decode_event
+from stats.fleet import Delta, Fleet
+from stats.ledger import Ledger
+from stats.meter import Meter
+from stats.rows import MemoryRows, encode
+from stats.structs import output_struct
+from stats.times import event_time
+from streams.records import FleetRecord, RejectRecord, SessionRecord, SliceRecord
+from tests import fleet_sample, naive
+from tests.test_stats_vectors import PRICES, call, result, turn
+
+NOW = 1_800_000_000_000
+LARGEST_ROW = 16_500_000
+
+
+class Run:
+    """What a reader of the outputs would hold. With no `room`, each batch starts from the saved rows alone."""
+
+    def __init__(self, *batches, room=0):
+        self.rows, self.fleet_rows = MemoryRows(), MemoryRows()
+        self.sessions, self.slices, self.largest_delta = {}, {}, 0
+        self.ledger = Ledger(PRICES, self.rows, room)
+        for batch in batches:
+            self.fold(batch)
+            self.cut()
+        self.total = Fleet(self.fleet_rows).total
+        self.fleet = self.total.tally.stats()
+
+    def fold(self, batch):
+        ledger = self.ledger
+        for message in batch:
+            event = decode_event(json.dumps(message).encode())
+            name = event.session or "s"
+            if event.unique and not (name := claim(event, name, self.rows)):
+                ledger.delta.duplicates += 1
+                continue
+            ledger.fold.add(ledger.touched.get(name) or ledger.touch(name), event, event_time(event.time, NOW))
+
+    def cut(self):
+        for session, changed in self.ledger.cut():
+            slices = self.slices.setdefault(session.name, {})
+            for held in changed:
+                place = (held.start // 1000, held.model, tuple(sorted(held.labels.items())))
+                slices[place] = held.tally.stats().model_dump()
+            stats = session.tally().stats(session.last_input_tokens).model_dump()
+            counts = session.open_calls.count(), session.waiting_results.count()
+            self.sessions[session.name] = naive.Session(
+                stats, session.events, session.duplicates, session.labels, session.model, *counts, slices
+            )
+        fleet = Fleet(self.fleet_rows)
+        for piece in map(encode, self.ledger.take_delta().pieces()):
+            self.largest_delta = max(self.largest_delta, len(piece))
+            fleet.add(msgspec.json.decode(piece, type=Delta))
+        fleet.save()
+
+
+def split(events, rng, longest):
+    start = 0
+    while start < len(events):
+        yield events[start : (start := start + rng.randint(1, longest))]
+
+
+def agrees(run, events):
+    expected = naive.count(events, fleet_sample.PRICES)
+    assert run.sessions == expected.sessions
+    assert run.fleet.model_dump() == expected.stats
+    assert (run.total.sessions, run.total.events) == (len(expected.sessions), expected.events)
+    assert run.total.duplicates == expected.duplicates
+    for session in run.sessions.values():
+        slices = aggregate(map(SessionStats.model_validate, session.slices.values()))
+        assert slices.model_dump() == session.stats | {"last_input_tokens": None}
+    assert aggregate(SessionStats(**session.stats) for session in run.sessions.values()) == run.fleet
+
+
+def seal_past(patch, threshold):
+    patch.setattr("stats.session.RECENT_IDS", threshold)
+    patch.setattr("stats.session.RECENT_UNPAIRED", threshold)
+
+
+@pytest.mark.parametrize("room", [0, 5_000, 10**9])
+@pytest.mark.parametrize("threshold", [1, 2, 512])
+@pytest.mark.parametrize("longest", [1, 40, 10_000])
+def test_any_split_equals_the_naive_count(monkeypatch, room, threshold, longest):
+    seal_past(monkeypatch, threshold)
+    seed = room + threshold + longest
+    events = fleet_sample.sample(seed, sessions=5, long_sessions=0, forks=0)
+    agrees(Run(*split(events, random.Random(seed), longest), room=room), events)
+
+
+def test_long_sessions_are_sealed_and_stay_exact():
+    events = fleet_sample.sample(1, sessions=0, long_sessions=1, forks=0)
+    run = Run(*split(events, random.Random(1), 100))
+    agrees(run, events)
+    session = run.ledger.touch("long-0")
+    assert session.has_sealed_ids and session.open_calls.sealed and session.waiting_results.sealed
+    assert session_stats(events, PRICES).model_dump() == run.sessions["long-0"].stats
+
+
+few = st.sampled_from("abc")
+crowded = st.builds(
+    lambda message, event_id, second: message | {"session": "s", "id": event_id, "time": fleet_sample.clock(second)},
+    st.builds(call, few, few)
+    | st.builds(result, few, st.text("x", max_size=9), is_error=st.booleans())
+    | st.builds(
+        lambda output, model: {"role": "assistant", "usage": {"input_tokens": 3, "output_tokens": output}} | model,
+        st.integers(0, 9),
+        st.sampled_from([{}, *({"model": model} for model in fleet_sample.MODELS)]),
+    ),
+    few | st.uuids().map(str),
+    st.integers(0, 3000),
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=120, database=None)
+@given(st.lists(st.lists(crowded, max_size=6), min_size=3, max_size=12), st.integers(0, 2))
+def test_reused_ids_pair_alike_whatever_is_sealed(batches, threshold):
+    events = [event for batch in batches for event in batch]
+    with pytest.MonkeyPatch.context() as patch:
+        seal_past(patch, threshold)
+        agrees(Run(*batches), events)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_unique_events_in_any_order_give_the_same_figures(seed):
+    rng, events = random.Random(seed), fleet_sample.sample(seed, sessions=0, long_sessions=0, forks=2)
+    expected = naive.count(events, fleet_sample.PRICES)
+    rng.shuffle(events)
+    run, meter = Run(*split(events, rng, 30)), Meter(PRICES)
+    assert run.fleet.model_dump() == expected.stats
+    assert (run.total.events, run.total.duplicates) == (expected.events, expected.duplicates)
+    for name in ("solo-0", "solo-1"):
+        assert run.sessions[name].stats == expected.sessions[name].stats
+        assert run.sessions[name].slices == expected.sessions[name].slices
+    in_order = {name: session.stats for name, session in naive.count(events, fleet_sample.PRICES).sessions.items()}
+    meter.fold((decode_event(json.dumps(event).encode()) for event in events), NOW)
+    assert {name: stats.model_dump() for name, stats in meter.sessions().items()} == in_order
+    assert {name: session.stats for name, session in run.sessions.items()} == in_order
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_unique_call_and_its_result_meet_whichever_comes_first(step):
+    pair = [
+        call("c", "t", id="c", session="a", unique=True),
+        result("c", "xy", id="c#result", session="b", unique=True),
+    ]
+    run = Run(*([event] for event in pair[::step] * 2))
+    assert list(run.sessions) == [pair[::step][0]["session"]]
+    assert (run.fleet.tools[0].calls, run.fleet.tools[0].result_bytes, run.total.duplicates) == (1, 2, 2)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_aggregate_is_associative_and_commutative(seed):
+    events = fleet_sample.sample(seed, sessions=8, steps=3, long_sessions=0, forks=0)
+    plain = [session.stats for session in naive.count(events, fleet_sample.PRICES).sessions.values()]
+    rng, members = random.Random(seed), [SessionStats(**stats) for stats in plain]
+    while len(members) > 1:
+        rng.shuffle(members)
+        members[:2] = [aggregate(members[:2])]
+    assert members[0].model_dump() == naive.add_up(plain)
+
+
+def test_a_session_tallies_tools_past_2000_as_other():
+    calls = [call(str(n), f"t{n}", time=n) for n in range(2002)]
+    run = Run(calls[:1500], calls[1500:], [call("x", "t0"), call("y", "new"), result("2001", "abc")])
+    tools = run.sessions["s"].stats["tools"]
+    assert [tuple(tool.values()) for tool in tools[:2]] == [("(other)", 3, 0, 3), ("t0", 2, 0, 0)]
+    assert {tool["name"] for tool in tools[1:]} == {f"t{n}" for n in range(2000)}
+
+
+def test_the_fleet_lists_its_2000_most_called_tools():
+    rng = random.Random(0)
+    names = [f"t{n}" for n in range(2400)] + [f"t{rng.randrange(2400)}" for _ in range(3000)]
+    events = [call("c", name, session=f"s{n % 7}") for n, name in enumerate(names)]
+    run = Run(*split(events, rng, 1200))
+    whole = aggregate(SessionStats(**session.stats) for session in run.sessions.values()).tools
+    other, *listed = run.fleet.tools
+    assert listed == whole[:2000]
+    assert (other.name, other.calls) == ("(other)", sum(tool.calls for tool in whole[2000:]))
+
+
+def test_past_32_labels_new_names_are_ignored_and_the_event_counts():
+    full = {f"k{n}": "v" for n in range(32)}
+    first = [turn(labels=full), turn(labels={"new": "v", "k0": "changed"})]
+    session = Run(first).sessions["s"]
+    assert (session.labels, session.stats["turns"]) == (full | {"k0": "changed"}, 2)
+    labels = Run(first, [turn(labels={"new": "v", "k1": None})]).sessions["s"].labels
+    assert labels.keys() == full.keys() - {"k1"} | {"new"}
+
+
+def test_sums_pass_64_bits():
+    run = Run([turn(1, 1, model="sample-large")])
+    session = run.ledger.touch("s")
+    for tally in (session.tally(), run.ledger.fold.gain):
+        tally.input_tokens += 2**70
+        tally.micro_usd += 2**70
+    run.cut()
+    run.fold([turn(10**12, id="a")])
+    run.cut()
+    for stats in (SessionStats(**run.sessions["s"].stats), Fleet(run.fleet_rows).total.tally.stats()):
+        assert (stats.input_tokens, stats.cost.micro_usd) == (2**70 + 10**12 + 1, 2**70 + 3 * 10**12 + 18)
+        assert SessionStats.model_validate_json(stats.model_dump_json()) == stats
+
+
+def test_the_largest_rows_and_deltas_fit_in_a_record():
+    def wide(n):  # JSON takes six bytes for each of these characters
+        return f"{n:012b}".translate({48: 1, 49: 2}).rjust(512, "\3")
+
+    own = {"session": wide(0), "model": wide(0), "provider": wide(0)}
+    batch = [turn(labels={wide(n): wide(n) for n in range(32)}, **own)]
+    for quarter in range(2):  # every tool is in the current slice, and in the sum of the sealed ones
+        for n in range(2001):
+            batch += [call("c", wide(n), time=900 * quarter, **own), result("c", output_bytes=10**12, **own)]
+    batch += [turn(10**12, 10**12, id=wide(n), time=900, **own) for n in range(512)]
+    batch += [call(wide(n), wide(n), time=900, **own) for n in range(64)]
+    batch += [result(wide(64 + n), **own) for n in range(64)]
+    batch += [call("c", wide(2001 + n), session="b") for n in range(2000)]
+    batch += [call("c", "\4" + wide(n)[1:], session="c") for n in range(2000)]
+    run = Run(batch)
+    assert 14_000_000 < max(map(len, run.rows.values())) < LARGEST_ROW
+    assert 6_000_000 < run.largest_delta < LARGEST_ROW
+    assert max(map(len, run.fleet_rows.values())) < LARGEST_ROW
+
+
+@pytest.mark.parametrize("model", [SessionRecord, FleetRecord, SliceRecord, RejectRecord])
+@pytest.mark.parametrize("priced", [True, False])
+def test_output_structs_encode_as_the_models_do(model, priced):
+    run = Run([turn(5, 1, model="sample-large" if priced else None), call("c", 'é"\n')] if priced else [])
+    tally, time = run.total.tally, datetime(2026, 1, 2, 3, 4, 5, 120_000 * priced, tzinfo=UTC)
+    known = {"labels": {"é": "\0"} if priced else {}, "model": "m" if priced else None}
+    known |= {"start": time, "first_time": time, "last_time": time if priced or model is SessionRecord else None}
+    fields = {
+        name: known.get(name, "×" if field.annotation is str else 2**70 * priced)
+        for name, field in model.model_fields.items()
+        if name != "kind"
+    }
+    quick, checked = (
+        fields | ({"stats": stats} if "stats" in fields else {}) for stats in (tally.figures(), tally.stats())
+    )
+    assert encode(output_struct(model)(**quick)) == model(**checked).model_dump_json().encode()
