@@ -29,13 +29,13 @@ def agenttally(*arguments, **options):
 class Running:
     """A command in the background, with its output in files of the folder."""
 
-    def __init__(self, folder, *arguments, command=COMMAND, env=None):
+    def __init__(self, folder, *arguments, command=COMMAND, env=None, stdin=subprocess.DEVNULL):
         folder.mkdir(parents=True, exist_ok=True)
         stamp = time.monotonic_ns()
         self._out, self._err = folder / f"{stamp}.out", folder / f"{stamp}.err"
         with self._out.open("wb") as out, self._err.open("wb") as err:
             arguments = [*command, *map(str, arguments)]
-            self.process = subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=env)
+            self.process = subprocess.Popen(arguments, stdin=stdin, stdout=out, stderr=err, env=env)
 
     def __enter__(self):
         return self

@@ -3,11 +3,12 @@
 import json
 import signal
 import socket
+import subprocess
 
 import psutil
 import pytest
 
-from streams.kafka.embedded import free_port
+from streams.kafka.embedded import EmbeddedKafka, free_port
 from tests.processes import Running, agenttally, eventually
 from tests.stock_client import Outputs
 
@@ -16,9 +17,9 @@ TURN = {"role": "assistant", "model": "claude-sonnet-4-5", "usage": {"input_toke
 pytestmark = pytest.mark.usefixtures("jars")
 
 
-def up(folder, port, *arguments):
+def up(folder, port, *arguments, **options):
     flags = ["--data-dir", folder / "data", "--kafka-port", port, "--listen", f"127.0.0.1:{free_port()}"]
-    return Running(folder, "up", *flags, *arguments)
+    return Running(folder, "up", *flags, *arguments, **options)
 
 
 @pytest.mark.parametrize("name", ["claude/irrlicht", "claude/claude-code-log"])
@@ -80,3 +81,20 @@ def test_a_taken_port_is_one_line(tmp_path):
     assert result.returncode == 1
     assert f"cannot use port {port}" in result.stderr
     assert len(result.stderr.splitlines()) == 1
+
+
+def test_piped_events_count_as_they_come_and_outlast_an_outage(tmp_path):
+    port = free_port()
+    broker = EmbeddedKafka(tmp_path / "kafka", port)
+    line = (json.dumps(TURN) + "\n").encode()
+    with broker, up(tmp_path, free_port(), "--kafka", broker.bootstrap, "-", stdin=subprocess.PIPE) as running:
+        running.process.stdin.write(line)
+        running.process.stdin.flush()
+        eventually(lambda: "usage: 1 turn," in running.stdout)
+        broker.stop()
+        running.process.stdin.write(line * 3)
+        running.process.stdin.flush()
+        eventually(lambda: "waiting for Kafka" in running.stderr)
+        broker.start()
+        eventually(lambda: "usage: 4 turns," in running.stdout)
+        assert running.stop(signal.SIGINT) == 0

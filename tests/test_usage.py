@@ -1,11 +1,11 @@
 """The `usage` command."""
 
-import io
 import json
 
 import pytest
 
 from streams.cli import main
+from tests.processes import agenttally
 from tests.transcript_samples import CONVERSATIONS, jsonl, message, response, write
 
 
@@ -44,9 +44,9 @@ def test_a_line_for_each_session_and_then_the_total(usage, tmp_path):
     )
 
 
-def test_standard_input(usage, monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(jsonl(CONVERSATIONS["plain"]))))
-    assert json.loads(usage("-", "--json")[1])["sessions"]["stdin"]["turns"] == 2
+def test_standard_input():
+    result = agenttally("usage", "-", "--json", input=jsonl(CONVERSATIONS["plain"]).decode())
+    assert json.loads(result.stdout)["sessions"]["stdin"]["turns"] == 2
 
 
 def test_with_no_path_the_agents_folders_are_read(usage, home):

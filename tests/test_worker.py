@@ -7,7 +7,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource
 
 from tests.exactness import assert_exact
 from tests.fleet_sample import sample
-from tests.processes import eventually, worker
+from tests.processes import agenttally, eventually, worker
 from tests.stock_client import Outputs, connection, create_topic, produce
 
 TURN = {"role": "assistant", "usage": {"input_tokens": 10, "output_tokens": 1}}
@@ -143,3 +143,9 @@ def test_missing_topics_are_made_with_safe_settings(kafka, prefix, tmp_path):
         assert len(topics[f"{prefix}.{name}"].partitions) == partitions
         assert (config["cleanup.policy"], int(config["retention.ms"])) == (policy, retention)
         assert name == "rejects" or int(config["max.message.bytes"]) > 16 * 2**20
+
+
+def test_an_output_topic_cannot_be_the_events_topic(kafka, prefix):
+    result = agenttally("worker", "--kafka", kafka, "--prefix", prefix, "--events-topic", f"{prefix}.stats")
+    assert result.returncode == 2
+    assert "is a topic that the workers write" in result.stderr

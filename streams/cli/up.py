@@ -2,13 +2,14 @@
 
 import asyncio
 import ipaddress
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from stats.decoder import Event
 from streams.cli import flags
 from streams.cli.running import run_until_stopped, start_logging
 from streams.cli.terminal import printable, say
@@ -110,12 +111,21 @@ async def _ship(paths: Sequence[Path], settings: Settings, status: Status) -> No
     while not status.has_topics:  # the worker makes the events topic, with the partitions that suit this Kafka
         await asyncio.sleep(0.05)
     async with EventSender(settings) as sender:
+        await ship(paths, _Persistent(sender), report=say)
+
+
+class _Persistent:
+    """Waits out an outage, which the worker reports. A shipper's events have ids, so sending twice is harmless."""
+
+    def __init__(self, sender: EventSender) -> None:
+        self._sender = sender
+
+    async def send(self, events: Iterable[Event]) -> None:
+        batch = list(events)
         while True:
-            try:
-                await ship(paths, sender, report=say)
-                return
-            except KafkaAway:
-                await asyncio.sleep(1)  # the worker says so, and shipping twice is harmless
+            with suppress(KafkaAway):
+                return await self._sender.send(batch)
+            await asyncio.sleep(1)
 
 
 async def _print_summaries(settings: Settings) -> None:

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -87,4 +87,5 @@ def _age(path: Path) -> tuple[int, int, Path]:
 
 
 def _open(path: Path) -> AbstractContextManager[BinaryIO]:
-    return nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb", buffering=1 << 18)
+    # Not sys.stdin itself, whose lock Python needs at exit while a reader may still be waiting for a line.
+    return open(0 if path == STDIN else path, "rb", buffering=1 << 18, closefd=path != STDIN)

@@ -134,14 +134,21 @@ class Client:
 
     async def all_agree_on_leader(self, partition: TopicPartition) -> bool:
         """Whether every broker that answers names the leader that we know. A deposed one names itself."""
-        asked = (self.send(broker, self._metadata_request()) for broker in self.brokers.values())
-        answers = await asyncio.gather(*asked, return_exceptions=True)
-        views = [self._leaders, *(_leaders(answer) for answer in answers if not isinstance(answer, BaseException))]
+
+        async def view_of(broker: Address) -> dict[str, dict[int, int]]:
+            return _leaders(await self.send(broker, self._metadata_request()))
+
+        answers = await asyncio.gather(*map(view_of, self.brokers.values()), return_exceptions=True)
+        views = [self._leaders, *(answer for answer in answers if not isinstance(answer, BaseException))]
         return len({view.get(partition.topic, {}).get(partition.partition) for view in views}) == 1
 
     async def coordinator(self, kind: int, name: str) -> Address:
         answer = await self.ask(FindCoordinatorRequest(name, kind))
-        check(answer.error_code, f"use the {'group' if kind == GROUP else 'transactional id'} {name}")
+        what, log = ("group", "offsets.topic") if kind == GROUP else ("transactional id", "transaction.state.log")
+        if answer.error_code == errors.CoordinatorNotAvailableError.errno:
+            hint = f"are there fewer brokers than {log}.replication.factor?"
+            raise errors.CoordinatorNotAvailableError(f"no broker looks after the {what} {name}; {hint}")
+        check(answer.error_code, f"use the {what} {name}")
         return answer.host, answer.port
 
     def _metadata_request(self) -> Any:

@@ -7,6 +7,7 @@ has answered that it is busy. After any error, throw the producer away.
 """
 
 import asyncio
+import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -135,7 +136,8 @@ class Producer:
                 if not getattr(error, "retriable", True):
                     raise
             await asyncio.sleep(0.2)
-            await self._client.refresh()
+            with contextlib.suppress(*TROUBLE):
+                await self._client.refresh()
 
     async def _store(self, batches: dict[TopicPartition, bytes]) -> dict[TopicPartition, int]:
         by_leader: dict[Address, list[Any]] = defaultdict(list)

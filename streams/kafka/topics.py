@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Self
 
+from streams.errors import WrongCall
 from streams.settings import Settings
 
 PARTITIONS = 12
@@ -72,7 +73,7 @@ class Topics:
     @classmethod
     def of(cls, settings: Settings) -> Self:
         prefix = settings.prefix
-        return cls(
+        topics = cls(
             prefix,
             events=Topic(settings.events_topic, "the agents' events", "everything"),
             meta=Topic(f"{prefix}.meta", "the generation", "everything", single=True, largest=_SMALL),
@@ -84,6 +85,9 @@ class Topics:
             sessions=Topic(f"{prefix}.sessions", "the changelog of the sessions' table", "newest"),
             fleet=Topic(f"{prefix}.fleet", "the changelog of the fleet's table", "newest", single=True),
         )
+        if sum(topic.name == topics.events.name for topic in topics.all) > 1:
+            raise WrongCall(f"bad setting events_topic: {topics.events.name} is a topic that the workers write")
+        return topics
 
     @property
     def derived(self) -> list[Topic]:

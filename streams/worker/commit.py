@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 
 _COMMIT_GAP = 0.1
 _BACKLOG_GAP = 1.0
+_IDLE_SECONDS = 5
 _CHUNK = 500  # records folded in one go: they stay in the processor's cache, and commits get their turn between
 _CURSORS_KEY = row_key("cursors")
 
@@ -202,12 +203,14 @@ class Turn:
             self._wake.clear()
             if self._finishing or not self._placed or (self._moved and self._stage.is_full()):
                 return
-            wait = None
+            wait = began + _IDLE_SECONDS - time.monotonic()
             if self._moved:
                 behind = any(self._cursors[source].offset < end for source, end in self._log_ends.items())
                 if (wait := began + (_BACKLOG_GAP if behind else _COMMIT_GAP) - time.monotonic()) <= 0:
                     return
+            elif wait <= 0:
+                self._partition.note_idle()
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(wait):
+                async with asyncio.timeout(wait if wait > 0 else None):
                     await self._wake.wait()
         raise self._error or AssertionError

@@ -71,53 +71,59 @@ class Partition:
         del self.host.status.partitions[self.table.name, self.changelog.partition]
 
     def opened(self) -> None:
-        self._status.open = True
+        self._status.open, self._status.trouble = True, None
 
     def note_commit(
         self, cursors: dict[TopicPartition, Cursor], log_ends: dict[TopicPartition, int], counts: Counts, seconds: float
     ) -> None:
         self.committed = cursors
-        self._failures, self._repeats, self._last_failure, self._status.stuck = 0, 0, "", None
+        self._recover()
         self._status.lag = {source.topic: max(0, end - cursors[source].offset) for source, end in log_ends.items()}
         self.host.status.add_commit(counts, seconds)
 
-    async def _run(self) -> None:
-        while True:
-            async with Client(self.host.cluster, [topic.name for topic in self.host.job.topics.all]) as client:
-                try:
-                    # Without this, a worker that is cut off from the group would keep fencing its successor.
-                    if not self._failures or await self.host.is_member(client):
-                        self._turn = Turn(self, client)
-                        return await self._turn.run()
-                except (Failure, Superseded) as error:
-                    return self.host.end(error)
-                except Exception as error:
-                    was_open, self._turn, self._status.open = self._status.open, None, False
-                    if (final := await self._judge(error, client, was_open)) is not None:
-                        return self.host.end(final)
-            await asyncio.sleep(min(_LONGEST_PAUSE, 0.1 * self._failures))
+    def note_idle(self) -> None:
+        """Open for a while with nothing to commit, which shows as well as a commit that all is in order."""
+        self._recover()
 
-    async def _judge(self, error: Exception, client: Client, was_open: bool) -> Failure | None:
-        """Count and report a failure. Returns the reason to stop, if trying again cannot help."""
-        failure = describe(error)
+    def _recover(self) -> None:
+        self._failures, self._repeats, self._last_failure, self._status.stuck = 0, 0, "", None
+
+    async def _run(self) -> None:
+        try:
+            while True:
+                async with Client(self.host.cluster, [topic.name for topic in self.host.job.topics.all]) as client:
+                    try:
+                        # Without this, a worker that is cut off from the group would keep fencing its successor.
+                        if not self._failures or await self.host.is_member(client):
+                            self._turn = Turn(self, client)
+                            return await self._turn.run()
+                    except (Failure, Superseded):
+                        raise
+                    except Exception as error:
+                        await self._judge(error, client)
+                await asyncio.sleep(min(_LONGEST_PAUSE, 0.1 * self._failures))
+        except Exception as error:
+            self.host.end(error)
+
+    async def _judge(self, error: Exception, client: Client) -> None:
+        """Count and report a failure. Raises Failure if trying again cannot help."""
+        failure, is_bug = describe(error), not isinstance(error, (LogLost, *TROUBLE))
         self._failures += 1
         self._repeats = self._repeats + 1 if failure == self._last_failure else 1
-        self.host.status.restarts += was_open
-        if self._failures == 1 or (self._repeats == 1 and not isinstance(error, TROUBLE)):
-            is_bug = not isinstance(error, (LogLost, *TROUBLE))
-            level = logging.INFO if isinstance(error, LogLost) or (not was_open and not is_bug) else logging.WARNING
+        self.host.status.restarts += self._status.open
+        self._turn, self._last_failure, self._status.open, self._status.trouble = None, failure, False, failure
+        if self._repeats == 1:
+            level = logging.ERROR if is_bug else logging.INFO
             log.log(level, "%s[%d] starts over: %s", *self.changelog, failure, exc_info=error if is_bug else None)
-        self._last_failure = failure
         if self._repeats < _TIMES_TO_BELIEVE:
-            return None
+            return
         if isinstance(error, LogLost):
             if await client.all_agree_on_leader(error.partition):
-                return Failure(f"{error}; {self._way_forward(error)}")
+                raise Failure(f"{error}; {self._way_forward(error)}")
         elif not isinstance(error, OSError) and not getattr(error, "retriable", False):
             if self._status.stuck is None:
                 log.error("%s[%d] is stuck: %s", *self.changelog, failure)
             self._status.stuck = failure
-        return None
 
     def _way_forward(self, error: LogLost) -> str:
         if isinstance(error, Gap) and error.partition.topic == self.host.job.topics.events.name:

@@ -40,5 +40,5 @@ async def refuse_changed(client: Client, topics: Topics, meta: Meta) -> None:
         else:
             return
         await asyncio.sleep(1)
-    if await read_meta(client, topics) == meta:  # otherwise a recount is at work
+    if topics.meta in absent or await read_meta(client, topics) == meta:  # otherwise a recount is at work
         raise Failure(f"{problem}; {_RECOUNT}")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 class PartitionStatus:
     open: bool = False
     lag: dict[str, int] = field(default_factory=dict)  # offsets not yet committed, by source topic
+    trouble: str | None = None  # why it is not open
     stuck: str | None = None  # why it fails again and again at one cursor while Kafka is healthy
 
 

@@ -12,7 +12,7 @@ from aiokafka import TopicPartition, errors
 from stats.rates import Prices
 from streams.errors import Failure
 from streams.kafka import admin
-from streams.kafka.client import TROUBLE, Client, describe
+from streams.kafka.client import GROUP, TROUBLE, Client, describe
 from streams.kafka.cluster import Cluster
 from streams.kafka.generation import read_meta
 from streams.kafka.reader import Reader
@@ -22,6 +22,7 @@ from streams.worker.app import build_app
 from streams.worker.cache import RowCache
 from streams.worker.commit import Superseded
 from streams.worker.group import Member
+from streams.worker.notice import Notice
 from streams.worker.partition import Partition
 from streams.worker.preparation import prepare, refuse_changed
 from streams.worker.stage import Job
@@ -42,36 +43,29 @@ async def run_worker(
     # The fold makes no cycles, and the collector would walk its state again and again.
     gc.freeze()
     gc.set_threshold(100_000, 20, 100)
+    notice = Notice(status)
     while True:
         try:
             async with Client(cluster) as client:
                 meta = await prepare(client, topics, partitions, create=settings.create_topics)
+                await client.coordinator(GROUP, topics.group)  # aiokafka would wait for it without a word
             if meta.state == "ready":
                 status.has_topics = True
-                await Shift(cluster, Job(topics, meta, prices, accept_gap), status, caches).run()
+                await Shift(cluster, Job(topics, meta, prices, accept_gap), notice, caches).run()
             else:
-                _wait(status, "a recount to finish; if it was interrupted, run it again")
+                notice.waiting("for a recount to finish; if it was interrupted, run it again")
         except Superseded:
             log.info("the generation has changed")
         except TROUBLE as error:
-            # A broker that is starting answers before it can serve, which is not worth a word.
-            starting = isinstance(error, errors.BrokerResponseError) and status.waiting == "starting"
-            if not (starting and error.retriable):  # type: ignore[union-attr]
-                _wait(status, f"Kafka at {cluster.servers}", describe(error))
-        await asyncio.sleep(0.1 if status.waiting == "starting" else 1)
-
-
-def _wait(status: Status, what: str, why: str = "") -> None:
-    if status.waiting != (waiting := f"waiting for {what}"):
-        log.warning("%s%s", waiting, why and f": {why}")
-    status.waiting = waiting
+            notice.trouble(cluster, error)
+        await asyncio.sleep(1 if notice.is_given else 0.1)
 
 
 class Shift:
     """One run of the Faust app, and the host of its partitions."""
 
-    def __init__(self, cluster: Cluster, job: Job, status: Status, caches: Path) -> None:
-        self.cluster, self.job, self.status = cluster, job, status
+    def __init__(self, cluster: Cluster, job: Job, notice: Notice, caches: Path) -> None:
+        self.cluster, self.job, self.status, self._notice = cluster, job, notice.status, notice
         self.reader = Reader(Client(cluster))
         try:
             self.row_cache = RowCache(caches, job.meta.generation)
@@ -119,12 +113,13 @@ class Shift:
                 try:
                     await self._check_membership()
                     await self._look_after_cluster(client)
-                    if self.status.waiting and self._app.tables.generation >= 0:
-                        log.warning("Kafka is back")
-                        self.status.waiting = None
+                    troubles = (partition.trouble for partition in self.status.partitions.values())
+                    if trouble := next(filter(None, troubles), None):
+                        self._notice.waiting(f"for Kafka at {self.cluster.servers}", trouble, may_pass=True)
+                    elif self._app.tables.generation >= 0:
+                        self._notice.working()
                 except TROUBLE as error:
-                    if not isinstance(error, errors.BrokerResponseError):
-                        _wait(self.status, f"Kafka at {self.cluster.servers}", describe(error))
+                    self._notice.trouble(self.cluster, error)
                 except Exception as error:
                     return self.end(error)
 
@@ -139,10 +134,9 @@ class Shift:
             self.end(errors.KafkaError(describe(reason)))
 
     async def _look_after_cluster(self, client: Client) -> None:
-        await client.refresh()
+        await refuse_changed(client, self.job.topics, self.job.meta)
         if await read_meta(client, self.job.topics) != self.job.meta:
             raise Superseded
-        await refuse_changed(client, self.job.topics, self.job.meta)
         await self._publish_offsets(client, list(self._app.tables.partitions.values()))
         if time.monotonic() - self._trimmed_at > _TRIM_SECONDS:
             self._trimmed_at = time.monotonic()
