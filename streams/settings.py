@@ -12,13 +12,15 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import platformdirs
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsError
 
+from streams.auth_settings import KafkaAuth, respelt
 from streams.errors import Failure, WrongCall
+from streams.setting_types import Table, UserPath, absolute
 
 ENV_PREFIX = "AGENTTALLY_"
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9._-]+)):([0-9]{1,5})")
@@ -48,19 +50,8 @@ def _topic_name(name: str) -> str:
     return name
 
 
-def _absolute(path: Path) -> Path:
-    # Path.expanduser raises on an unknown ~name, which a shell would leave as it is.
-    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
-
-
-UserPath = Annotated[Path, AfterValidator(_absolute)]
+_ANY_CASE = BeforeValidator(lambda value: str(value).lower())
 TopicName = Annotated[str, Field(max_length=249), AfterValidator(_topic_name)]
-
-
-class Table(BaseModel):
-    """The base of a nested table of the settings file."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
 class Settings(BaseSettings):
@@ -74,6 +65,7 @@ class Settings(BaseSettings):
     }
 
     kafka: Annotated[str, AfterValidator(_servers)] | None = None
+    kafka_auth: KafkaAuth = KafkaAuth()
     create_topics: bool = True
     # Short enough to leave room for the names that are made from it.
     prefix: Annotated[TopicName, Field(max_length=200)] = "agenttally"
@@ -82,6 +74,8 @@ class Settings(BaseSettings):
     listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:7390"
     kafka_port: int = Field(default=7392, ge=1, le=65535)
     prices: UserPath | None = None
+    log_format: Annotated[Literal["text", "json"], _ANY_CASE] = "text"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = "warning"
 
     @classmethod
     def settings_customise_sources(
@@ -99,7 +93,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """Flags over the environment over the file. A flag of None was not given."""
     _refuse_misspelt_variables()
     file = config or os.environ.get(f"{ENV_PREFIX}CONFIG")
-    token = _file_values.set(_read_file(_absolute(Path(file))) if file else {})
+    token = _file_values.set(_read_file(absolute(Path(file))) if file else {})
     try:
         return Settings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
@@ -140,6 +134,8 @@ def _read_file(file: Path) -> dict[str, Any]:
         raise WrongCall(f"the settings file {file} is not UTF-8 text") from None
     except tomllib.TOMLDecodeError as error:
         raise WrongCall(f"the settings file {file} is not valid TOML: {error}") from None
+    if "kafka_auth" in values:
+        values["kafka_auth"] = respelt(values["kafka_auth"])
     return {name: _anchored(value, (name,), file.parent) for name, value in values.items()}
 
 
@@ -183,5 +179,7 @@ def _refuse_misspelt_variables() -> None:
     for variable in os.environ:
         name = variable.removeprefix(ENV_PREFIX).partition("__")[0].upper()
         if variable.startswith(ENV_PREFIX) and name not in known:
+            if name.startswith("KAFKA_AUTH_"):  # to pass over it would mean a plain connection
+                raise WrongCall(f"unknown setting {variable}; two underscores follow {ENV_PREFIX}KAFKA_AUTH")
             for nearest in difflib.get_close_matches(name, known, n=1, cutoff=0.8):
                 raise WrongCall(f"unknown setting {variable}; the nearest is {ENV_PREFIX}{nearest}")

@@ -29,3 +29,7 @@ KafkaPort = Annotated[
     int | None, Option("--kafka-port", metavar="PORT", help="Of the embedded Kafka, on loopback. Default: 7392.")
 ]
 Prices = Annotated[Path | None, Option("--prices", metavar="FILE", help="A price file, used before the built-in list.")]
+LogFormat = Annotated[str | None, Option("--log-format", metavar="text|json", help="Of the log. Default: text.")]
+LogLevel = Annotated[
+    str | None, Option("--log-level", metavar="LEVEL", help="debug, info, warning or error. Default: warning.")
+]

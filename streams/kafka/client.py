@@ -10,12 +10,12 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from aiokafka import TopicPartition, errors
-from aiokafka.conn import create_conn
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
 from streams.errors import Failure
 from streams.kafka.cluster import Cluster
+from streams.kafka.handshake import connect, refuse_if_sasl_is_wanted
 from streams.settings import split_address
 
 REQUEST_SECONDS = 5
@@ -77,7 +77,7 @@ class Client:
         if key in self._connections and _is_broken(self._connections[key]):
             self._disconnect(key)
         if key not in self._connections:
-            self._connections[key] = asyncio.create_task(self._connect(broker))
+            self._connections[key] = asyncio.create_task(connect(self.cluster, broker, REQUEST_SECONDS))
         connecting = self._connections[key]
         if not connecting.done():
             await asyncio.wait([connecting])  # others may be waiting for it too, so it must outlive this call
@@ -89,6 +89,10 @@ class Client:
         except TimeoutError:
             connection.close()
             raise TimeoutError(f"{broker[0]}:{broker[1]} did not answer in {REQUEST_SECONDS} s") from None
+        except errors.KafkaConnectionError:
+            if not self.brokers:  # nothing was ever answered
+                await refuse_if_sasl_is_wanted(self.cluster, broker, REQUEST_SECONDS)
+            raise
 
     async def ask(self, request: Any) -> Any:
         """The first answer of any broker, for a request that is safe to send twice."""
@@ -153,11 +157,6 @@ class Client:
 
     def _metadata_request(self) -> Any:
         return MetadataRequest(sorted(self.topics), allow_auto_topic_creation=False)
-
-    async def _connect(self, broker: Address) -> Any:
-        return await create_conn(
-            *broker, client_id="agenttally", request_timeout_ms=REQUEST_SECONDS * 1000, **self.cluster.security
-        )
 
     def _disconnect(self, key: tuple[Address, bool]) -> None:
         connecting = self._connections.pop(key)

@@ -1,9 +1,12 @@
 """Where Kafka is, and how to connect to it."""
 
+import ssl
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from streams.auth_settings import KafkaAuth
 from streams.errors import WrongCall
+from streams.kafka.tokens import tokens_from
 from streams.settings import Settings
 
 
@@ -16,4 +19,41 @@ class Cluster:
     def of(cls, settings: Settings) -> Self:
         if settings.kafka is None:
             raise WrongCall("no Kafka is given: pass --kafka HOST:PORT, or set AGENTTALLY_KAFKA")
-        return cls(settings.kafka)
+        return cls(settings.kafka, _security(settings.kafka_auth))
+
+
+def _security(auth: KafkaAuth) -> dict[str, Any]:
+    arguments = {
+        "security_protocol": auth.protocol,
+        "ssl_context": _tls(auth) if "SSL" in auth.protocol else None,
+        "sasl_mechanism": auth.mechanism,
+        "sasl_plain_username": auth.sasl_username,
+        "sasl_plain_password": auth.sasl_password and auth.sasl_password.get_secret_value(),
+        "sasl_oauth_token_provider": auth.sasl_token_provider and tokens_from(auth.sasl_token_provider),
+    }
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def _tls(auth: KafkaAuth) -> ssl.SSLContext:
+    """It verifies the broker's certificate and host name, and no setting turns that off."""
+    for name, file in auth:
+        if name.endswith("_location") and file:
+            try:
+                file.open("rb").close()
+            except OSError as error:
+                raise WrongCall(f"bad setting kafka_auth.{name}: cannot read the file: {error.strerror}") from None
+    try:
+        context = ssl.create_default_context(cafile=auth.ssl_ca_location)
+    except ssl.SSLError:
+        raise WrongCall("bad setting kafka_auth.ssl_ca_location: the file holds no PEM certificate") from None
+    if auth.ssl_certificate_location:
+        # With None, OpenSSL would ask for the password at the terminal.
+        password = auth.ssl_key_password.get_secret_value() if auth.ssl_key_password else ""
+        try:
+            context.load_cert_chain(auth.ssl_certificate_location, auth.ssl_key_location, password)
+        except (ssl.SSLError, ValueError):
+            raise WrongCall(
+                "bad setting kafka_auth: ssl_certificate_location and ssl_key_location must be a certificate and "
+                "its key in PEM, and ssl_key_password must open the key"
+            ) from None
+    return context
