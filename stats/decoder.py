@@ -20,18 +20,23 @@ decode_checked = msgspec.json.Decoder(Event).decode
 """For what `encode_event` wrote."""
 
 _encode = msgspec.json.Encoder().encode
+_SHALLOW = 2 * DEEPEST_JSON
 _TOO_LARGE = f"the record is larger than {LARGEST_RECORD // 2**20} MB"
 _TOO_DEEP = f"the JSON is nested more than {DEEPEST_JSON} deep"
 
 
 def decode_event(raw: bytes) -> Event:
     """Raises Rejected."""
-    if len(raw) > 2 * DEEPEST_JSON and (len(raw) > LARGEST_RECORD or raw.count(b"{") + raw.count(b"[") > DEEPEST_JSON):
-        _check_size(raw)
+    if (size := len(raw)) > LARGEST_RECORD:
+        raise Rejected(_TOO_LARGE)
     try:
         event = decode_checked(raw)
-    except (ValueError, msgspec.DecodeError):
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        _check_depth(raw)
         return _judged(_loads(raw))
+    # Each level takes two bytes, and none is in the output, which is most of what is large.
+    if size > _SHALLOW and size - len(event.output or "") > _SHALLOW:
+        _check_depth(raw)
     return event if _sound(event) else _judged(_loads(raw))
 
 
@@ -85,9 +90,9 @@ def _is_unicode(event: Event) -> bool:
     return True
 
 
-def _check_size(raw: bytes) -> None:
-    if len(raw) > LARGEST_RECORD:
-        raise Rejected(_TOO_LARGE)
+def _check_depth(raw: bytes) -> None:
+    if len(raw) - len(raw.replace(b"{", b"").replace(b"[", b"")) <= DEEPEST_JSON:  # quicker than `count`
+        return
     # Drop escapes, then all but quotes and brackets, then strings; what is left is the nesting.
     marks = raw.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_ONE_BRACKET, _NOT_STRUCTURE)
     depth = 0

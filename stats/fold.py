@@ -1,5 +1,7 @@
 """The one fold: what an event adds to its session."""
 
+from sys import intern
+
 from stats.decoder import Event, result_size
 from stats.message import Usage
 from stats.rates import PARTS_PER_MICRO_USD, Prices, Rates
@@ -36,14 +38,16 @@ class Fold:
             if not event.unique or time >= session.labels_time:
                 session.labels, session.last_labels, session.labels_time = labels, changes, time
 
-        if event.role == "assistant":
-            self._response(session, event, time, labels)
-        elif event.role == "tool_result":
-            call_id, size = event.tool_call_id or "", result_size(event)
-            if call := session.open_calls.take_newest(call_id, self.rows, ("call", session.name)):
-                self._result(self._slice(session, call[1]), call[0], bool(event.is_error), size)
+        role = event.role
+        if role == "tool_result":
+            call_id, size = event.tool_call_id or "", event.output_bytes or result_size(event)
+            if call := session.open_calls.take_newest(call_id, self.rows, session.name):
+                booked = session.slices.get(call[1]) or self._slice(session, call[1])
+                self._result(booked, call[0], event.is_error, size)
             else:
-                session.waiting_results.add(call_id, (bool(event.is_error), size, time))
+                session.waiting_results.add(call_id, (event.is_error, size, time))
+        elif role == "assistant":
+            self._response(session, event, time, labels)
         return None
 
     def _response(self, session: Session, event: Event, time: int, labels: dict[str, str]) -> None:
@@ -72,7 +76,7 @@ class Fold:
                 session.turn_time = time
         for block in event.content or ():
             if block.type == "tool_call":
-                self._call(session, block.id, block.name)
+                self._call(session, block.id, intern(block.name))
 
     def _turn(self, session: Session, event_id: str | None, usage: Usage) -> None:
         prompt, output = usage.input_tokens, usage.output_tokens
@@ -143,20 +147,23 @@ class Fold:
             counts = booked.tally.tool(name)
         booked.changed = True
         counts.calls += 1
-        self.gain.tool(name).calls += 1
+        (self.gain.tools.get(name) or self.gain.tool(name)).calls += 1
         waiting = session.waiting_results
-        if (waiting.recent or waiting.sealed) and (
-            result := waiting.take_oldest(call_id, self.rows, ("result", session.name))
+        if (call_id in waiting.recent or waiting.sealed) and (
+            result := waiting.take_oldest(call_id, self.rows, session.name)
         ):
             self._result(booked, name, result[0], result[1])
         else:
             session.open_calls.add(call_id, (name, booked.id))
 
-    def _result(self, booked: Slice, name: str, is_error: bool, size: int) -> None:
+    def _result(self, booked: Slice, name: str, is_error: bool | None, size: int) -> None:
         booked.changed = True
-        for counts in (booked.tally.tools[name], self.gain.tool(name)):
-            counts.errors += is_error
-            counts.result_bytes += size
+        own, fleets = booked.tally.tools[name], self.gain.tools.get(name) or self.gain.tool(name)
+        own.result_bytes += size
+        fleets.result_bytes += size
+        if is_error:
+            own.errors += 1
+            fleets.errors += 1
 
     def _slice(self, session: Session, slice_id: int) -> Slice:
         found = session.slices.get(slice_id) or session.unseal_slice(slice_id, self.rows)

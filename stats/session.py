@@ -11,7 +11,7 @@ from stats.rates import Rates
 from stats.rows import Rows, encode, row_key, sealed_key
 from stats.tally import MOST_TOOLS, OTHER_TOOLS, Tally
 from stats.times import EARLIEST, LATEST
-from stats.unpaired import Unpaired
+from stats.unpaired import OpenCalls, WaitingResults
 
 # Past these, what is recent is sealed. They bound the row, which is written again with every change.
 RECENT_IDS = 512
@@ -55,8 +55,8 @@ class SessionRow(Struct, array_like=True, gc=False):
     ids: dict[str, int] = {}
     bookings: list[Booking] = []
     has_sealed_ids: bool = False
-    open_calls: Unpaired = field(default_factory=Unpaired)  # of (tool, slice)
-    waiting_results: Unpaired = field(default_factory=Unpaired)  # of (is_error, size, time)
+    open_calls: OpenCalls = field(default_factory=OpenCalls)
+    waiting_results: WaitingResults = field(default_factory=WaitingResults)
 
 
 class Session(SessionRow, array_like=True, gc=False):
@@ -127,9 +127,9 @@ class Session(SessionRow, array_like=True, gc=False):
             for event_id in self.ids:
                 rows.seal(sealed_key("id", self.name, event_id), encode(self.recall(event_id, rows)))
             self.ids, self.bookings, self.booking_mark, self.has_sealed_ids = {}, [], None, True
-        for side, unpaired in (("call", self.open_calls), ("result", self.waiting_results)):
+        for unpaired in (self.open_calls, self.waiting_results):
             if unpaired.recent and unpaired.count() - unpaired.sealed > RECENT_UNPAIRED:
-                unpaired.seal(rows, (side, self.name))
+                unpaired.seal(rows, self.name)
         row = rows[row_key("session", self.name)] = encode(msgspec.structs.astuple(self)[:_ROW_FIELDS])
         self.row_size = len(row)
 

@@ -1,6 +1,6 @@
 """Calls that wait for their result, and results that wait for their call, however many and however old."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec import Struct
@@ -14,8 +14,9 @@ class Unpaired(Struct, array_like=True, gc=False):
     """For each call id, a queue of entries. Those that are sealed are older than those that are recent.
 
     A sealed queue is one row for its bounds and one for each entry, so a step costs the same at any length.
-    `shelf` names the session and the side that the rows belong to.
     """
+
+    side: ClassVar[str]  # in the keys of its rows
 
     recent: dict[str, list[Entry]] = {}
     sealed: int = 0
@@ -29,16 +30,16 @@ class Unpaired(Struct, array_like=True, gc=False):
         else:
             self.recent[call_id] = [entry]
 
-    def take_newest(self, call_id: str, rows: Rows, shelf: tuple[str, str]) -> Entry | None:
+    def take_newest(self, call_id: str, rows: Rows, session: str) -> Entry | None:
         if entries := self.recent.pop(call_id, None):
             entry = entries.pop()
             if entries:
                 self.recent[call_id] = entries
             return entry
-        return self._take_sealed(call_id, rows, shelf, newest=True) if self.sealed else None
+        return self._take_sealed(call_id, rows, session, newest=True) if self.sealed else None
 
-    def take_oldest(self, call_id: str, rows: Rows, shelf: tuple[str, str]) -> Entry | None:
-        if self.sealed and (entry := self._take_sealed(call_id, rows, shelf, newest=False)):
+    def take_oldest(self, call_id: str, rows: Rows, session: str) -> Entry | None:
+        if self.sealed and (entry := self._take_sealed(call_id, rows, session, newest=False)):
             return entry
         if entries := self.recent.get(call_id):
             if len(entries) == 1:
@@ -46,25 +47,38 @@ class Unpaired(Struct, array_like=True, gc=False):
             return entries.pop(0)
         return None
 
-    def seal(self, rows: Rows, shelf: tuple[str, str]) -> None:
+    def seal(self, rows: Rows, session: str) -> None:
         for call_id, entries in self.recent.items():
-            key, first, end = _bounds(call_id, rows, shelf)
+            key, first, end = self._bounds(call_id, rows, session)
             for place, entry in enumerate(entries, end):
-                rows.seal(sealed_key(*shelf, call_id, place), encode(entry))
+                rows.seal(sealed_key(self.side, session, call_id, place), encode(entry))
             rows.seal(key, encode((first, end + len(entries))))
             self.sealed += len(entries)
         self.recent = {}
 
-    def _take_sealed(self, call_id: str, rows: Rows, shelf: tuple[str, str], *, newest: bool) -> Entry | None:
-        key, first, end = _bounds(call_id, rows, shelf)
+    def _take_sealed(self, call_id: str, rows: Rows, session: str, *, newest: bool) -> Entry | None:
+        key, first, end = self._bounds(call_id, rows, session)
         if first == end:
             return None
         rows.seal(key, encode((first, end - 1) if newest else (first + 1, end)))
         self.sealed -= 1
-        return msgspec.json.decode(rows.get(sealed_key(*shelf, call_id, end - 1 if newest else first)) or b"")
+        return msgspec.json.decode(
+            rows.get(sealed_key(self.side, session, call_id, end - 1 if newest else first)) or b""
+        )
+
+    def _bounds(self, call_id: str, rows: Rows, session: str) -> tuple[bytes, int, int]:
+        key = sealed_key(self.side, session, call_id)
+        first, end = msgspec.json.decode(rows.get(key) or b"[0,0]")
+        return key, first, end
 
 
-def _bounds(call_id: str, rows: Rows, shelf: tuple[str, str]) -> tuple[bytes, int, int]:
-    key = sealed_key(*shelf, call_id)
-    first, end = msgspec.json.decode(rows.get(key) or b"[0,0]")
-    return key, first, end
+class OpenCalls(Unpaired):
+    """Of (tool, slice)."""
+
+    side = "call"
+
+
+class WaitingResults(Unpaired):
+    """Of (is_error, size, time)."""
+
+    side = "result"

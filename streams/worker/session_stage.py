@@ -11,7 +11,7 @@ from stats.meter import NO_SESSION
 from stats.rows import Rows, encode
 from stats.session import Session, Slice
 from stats.structs import output_struct
-from stats.times import LATEST, event_time, moment
+from stats.times import LATEST, SMALLEST_MS, event_time, moment
 from stats.wording import summary
 from streams.kafka.homes import id_home, session_home
 from streams.kafka.producer import Outbox
@@ -53,7 +53,10 @@ class SessionStage:
                 self._ledger.delta.rejected += 1
                 reject(outbox, self._topics.rejects.name, topic, self._partition, record.offset, str(reason))
                 continue
-            when: Any = event.time if forwarded else event_time(event.time, _arrival(record.timestamp))
+            when: Any = event.time
+            # A forwarded event's time is settled, and most others' need no more than this look.
+            if not forwarded and not (type(when) is int and SMALLEST_MS <= when <= (record.timestamp or 0) <= LATEST):
+                when = event_time(when, _arrival(record.timestamp))
             if event.unique and event.id and not (forwarded and record.key == _CLAIMED):
                 owner = self._claim(event, name, when, outbox)
                 if owner is None:
