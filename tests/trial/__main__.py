@@ -1,0 +1,89 @@
+"""Harms three workers on three real brokers, and then compares all that they published with a naive count."""
+
+import argparse
+import shutil
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+from tests.trial import recovery
+from tests.trial.faults import EXPOSED_BY, KINDS, outage
+from tests.trial.rig import CHANGELOG, running_rig
+from tests.trial.schedule import Schedule
+
+BEGAN = time.monotonic()
+
+
+def report(line):
+    print(f"{time.monotonic() - BEGAN:6.1f} s  {line}", flush=True)
+
+
+def parse():
+    parser = argparse.ArgumentParser("python -m tests.trial", description=__doc__)
+    add = parser.add_argument
+    add("--faults", type=int, default=0, help="at least so many, and always one of each kind")
+    add("--seed", type=int, default=0)
+    add("--kinds", nargs="*", choices=KINDS, metavar="KIND", help=f"only these of: {', '.join(KINDS)}")
+    add("--without", choices=EXPOSED_BY, help="take a protection out, and deal the fault that it is there for")
+    add("--outage", type=float, metavar="SECONDS", help="after the faults, all brokers are dead for so long")
+    cases = ", ".join(recovery.CASES)
+    add("--recovery", nargs="*", choices=recovery.CASES, metavar="CASE", help=f"time all, or these of: {cases}")
+    add("--rounds", type=int, default=1, help="how often each recovery is timed")
+    add("--broker-setting", action="append", default=[], metavar="NAME=VALUE")
+    options = parser.parse_args()
+    if options.kinds is None:
+        all_kinds = KINDS if options.recovery is None else []
+        options.kinds = [EXPOSED_BY[options.without]] if options.without else all_kinds
+    return options
+
+
+def run(options, folder):
+    """Returns the recoveries that were too slow."""
+    schedule, missed = Schedule(options.faults, options.kinds, options.seed, report), []
+    settings = dict(setting.split("=", 1) for setting in options.broker_setting)
+    with running_rig(folder, options.seed, options.without, settings) as rig:
+        report("three workers are counting")
+        try:
+            schedule.run(rig)
+        finally:
+            for kind, count in schedule.counts.items():
+                print(f"{count:6} {kind}")
+            print(f"{schedule.counts.total():6} faults took effect")
+        if options.outage:
+            outage(rig, options.outage)
+            report(f"counting again after {options.outage:g} s without Kafka")
+        if options.recovery is not None:
+            missed = recovery.measure(rig, options.recovery or recovery.CASES, options.rounds, options.seed, report)
+        rig.traffic.assert_exact()
+        rig.assert_alive()
+        outputs = rig.traffic.outputs
+        report(
+            f"{len(rig.traffic.sent):,} events, {len(outputs.sessions):,} sessions, {len(outputs.slices):,} slices; "
+            f"{rig.brokers.compacted(CHANGELOG):,} offsets of the changelog were compacted"
+        )
+    return missed
+
+
+def main():
+    options, folder = parse(), Path(tempfile.mkdtemp(prefix="agenttally-trial-"))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no worker is left behind
+    report(f"seed {options.seed}; the logs are in {folder}, which is kept unless all is well")
+    try:
+        missed = run(options, folder)
+    except AssertionError as failure:
+        traceback.print_tb(failure.__traceback__, limit=-3)
+        print(f"FAILED: {str(failure)[:1000] or 'the figures differ from the naive count'}")
+        return 1
+    if missed:
+        print(f"EXACT, but too slow after {', '.join(missed)}")
+        return 1
+    shutil.rmtree(folder)
+    print("EXACT")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,102 @@
+"""The product's command, wrapped so that it obeys the trial's orders: `launcher ORDERS WITHOUT worker ...`."""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+from streams.cli import main
+from streams.kafka.producer import Producer
+from streams.worker.commit import Turn
+from tests.trial import orders
+from tests.trial.mutations import MUTATIONS, around
+
+OPENING_STEPS = ("step-1", "step-2", "step-3")
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def obey_at_opening(folder):
+    def die_at(step):
+        if orders.take(folder, step):
+            die()
+
+    @around(Turn, "run")
+    async def _(run, turn):
+        if addresses := stale_order(folder, turn._changelog):
+            # Any broker may be the first to answer a client. Here it is the deposed one, once.
+            client, (deposed, healthy) = turn._client, addresses
+            first = iter([deposed])
+            client.ask = lambda request: client.send(tuple(next(first, healthy)), request)
+            turn.misled = True
+        await run(turn)
+
+    @around(Turn, "_mark")
+    async def _(mark, turn):
+        die_at("step-1")
+        if hasattr(turn, "misled"):
+            orders.take(folder, "stale-view")
+        return await mark(turn)
+
+    @around(Turn, "_restore")
+    async def _(restore, turn, end):
+        die_at("step-2")
+        await restore(turn, end)
+
+    @around(Turn, "_place")
+    async def _(place, turn):
+        await place(turn)
+        die_at("step-3")
+        turn._producer.changelog = turn._changelog  # what it commits from now on is a cut, not a marker
+
+
+def obey_at_commit(folder):
+    @around(Producer, "commit")
+    async def _(commit, producer, outbox):
+        changelog = getattr(producer, "changelog", None)
+        # The commits to hit are those that add to the fleet: it shows if one of them counts twice.
+        producer.adds = changelog and any(topic.endswith(".deltas") for topic, _ in outbox.batches())
+        if not producer.adds:
+            return await commit(producer, outbox)
+        if any(orders.find(folder, step) for step in OPENING_STEPS) or stale_order(folder, changelog):
+            raise ConnectionResetError("the trial needs a new turn")
+        if orders.take(folder, "step-4"):
+            die()
+        if orders.take(folder, "zombie"):
+            os.kill(os.getpid(), signal.SIGSTOP)
+        ends = await commit(producer, outbox)
+        if orders.take(folder, "step-5-done"):
+            die()
+        (folder / f"committed.{os.getpid()}").touch()
+        return ends
+
+    @around(Producer, "_store")
+    async def _(store, producer, batches):
+        if getattr(producer, "adds", False) and producer.changelog in batches and orders.take(folder, "step-5"):
+            try:
+                await store(producer, {to: batch for to, batch in batches.items() if to != producer.changelog})
+            finally:
+                die()
+        return await store(producer, batches)
+
+
+def stale_order(folder, changelog):
+    """The addresses of the changelog's deposed leader and of a healthy broker, if it is to be misled."""
+    with contextlib.suppress(FileNotFoundError):
+        if order := orders.find(folder, "stale-view"):
+            target, *addresses = json.loads(order.read_text())
+            return addresses if tuple(target) == changelog else None
+    return None
+
+
+if __name__ == "__main__":
+    folder, without, *arguments = sys.argv[1:]
+    if without in MUTATIONS:
+        MUTATIONS[without](Path(folder))
+    obey_at_opening(Path(folder))
+    obey_at_commit(Path(folder))
+    sys.exit(main(arguments))
