@@ -155,6 +155,7 @@ class Turn:
         for source in self._partition.sources[len(saved) :]:
             is_events = source.topic == self._job.topics.events.name
             self._move(source, Cursor(await log_offset(self._client, source, START) if is_events else 0))
+        self._partition.note_cursors(self._cursors)
         with self._table.at(self._rows):
             self._stage = self._table.stage(self._job, self._changelog.partition, self._table)
 
@@ -195,7 +196,7 @@ class Turn:
         ends = await self._producer.commit(outbox)
 
         self._rows.committed(ends[self._changelog])
-        self._partition.note_commit(cursors, self._log_ends, counts, time.monotonic() - began)
+        self._partition.note_commit(cursors, counts, time.monotonic() - began)
 
     async def _pace(self, began: float) -> None:
         """Commit at once when caught up, ten times a second at the most; gather up to a second's worth when behind."""

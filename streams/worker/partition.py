@@ -73,12 +73,13 @@ class Partition:
     def opened(self) -> None:
         self._status.open, self._status.trouble = True, None
 
-    def note_commit(
-        self, cursors: dict[TopicPartition, Cursor], log_ends: dict[TopicPartition, int], counts: Counts, seconds: float
-    ) -> None:
+    def note_cursors(self, cursors: dict[TopicPartition, Cursor]) -> None:
+        self._status.committed = {source: cursor.offset for source, cursor in cursors.items()}
+
+    def note_commit(self, cursors: dict[TopicPartition, Cursor], counts: Counts, seconds: float) -> None:
         self.committed = cursors
         self._recover()
-        self._status.lag = {source.topic: max(0, end - cursors[source].offset) for source, end in log_ends.items()}
+        self.note_cursors(cursors)
         self.host.status.add_commit(counts, seconds)
 
     def note_idle(self) -> None:
