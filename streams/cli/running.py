@@ -1,15 +1,12 @@
 """Runs a command that goes on until it is told to stop."""
 
 import asyncio
-import logging
 import os
 import signal
 from collections.abc import Coroutine
 from typing import Any
 
 import uvloop
-
-from streams.cli.terminal import printable
 
 
 def run_until_stopped(*jobs: Coroutine[Any, Any, object]) -> None:
@@ -30,17 +27,3 @@ async def _supervise(jobs: tuple[Coroutine[Any, Any, object], ...]) -> None:
     for outcome in await asyncio.gather(*tasks, return_exceptions=True):
         if isinstance(outcome, Exception):
             raise outcome
-
-
-class _Line(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return printable(super().formatMessage(record))
-
-
-def start_logging() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Line("%(asctime)s %(levelname)s %(message)s"))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    # They log each retry. What matters comes back to us as an error, and is said once.
-    for library in ("aiokafka", "faust", "mode", "streams.worker.seam"):
-        logging.getLogger(library).setLevel(logging.CRITICAL + 1)

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from stats.decoder import Event
+from streams.auth_settings import KafkaAuth
 from streams.cli import flags
-from streams.cli.running import run_until_stopped, start_logging
+from streams.cli.logs import start_logging
+from streams.cli.running import run_until_stopped
 from streams.cli.terminal import printable, say
 from streams.errors import Failure, WrongCall
 from streams.ingest.files import STDIN, default_folders
@@ -41,6 +43,8 @@ def run(
     create_topics: flags.CreateTopics = None,
     data_dir: flags.DataDir = None,
     prices: flags.Prices = None,
+    log_format: flags.LogFormat = None,
+    log_level: flags.LogLevel = None,
     config: flags.Config = None,
 ) -> None:
     """Run Kafka, a worker and a shipper here, and print the fleet's summary as it changes.
@@ -57,9 +61,11 @@ def run(
         create_topics=create_topics,
         data_dir=data_dir,
         prices=prices,
+        log_format=log_format,
+        log_level=log_level,
     )
     price_list, paths = load_prices(settings.prices), _paths_to_ship(paths, no_ship, settings)
-    start_logging()
+    start_logging(settings)
     with ExitStack() as running:
         jobs, partitions = [], PARTITIONS
         if settings.kafka is None:
@@ -67,7 +73,8 @@ def run(
 
             folder = private_folder(settings.data_dir) / "kafka"
             broker = running.enter_context(EmbeddedKafka(folder, settings.kafka_port))
-            settings, partitions = settings.model_copy(update={"kafka": broker.bootstrap}), EMBEDDED_PARTITIONS
+            settings = settings.model_copy(update={"kafka": broker.bootstrap, "kafka_auth": KafkaAuth()})
+            partitions = EMBEDDED_PARTITIONS
             jobs.append(_watch_broker(broker))
         from streams.worker.worker import run_worker  # late, so that the help does not wait for Faust
 

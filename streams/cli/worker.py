@@ -5,13 +5,19 @@ from typing import Annotated
 from typer import Option
 
 from streams.cli import flags
-from streams.cli.running import run_until_stopped, start_logging
+from streams.cli.logs import failures_logged, start_logging
+from streams.cli.running import run_until_stopped
 from streams.prices import load_prices
 from streams.settings import load_settings
 from streams.worker.status import Status
 
 AcceptGap = Annotated[
     bool, Option("--accept-gap", help="Go on after events were lost to retention, and record the gap in the rejects.")
+]
+# Not the setting `listen`: workers that share a file or an environment with the server would all want its port.
+Listen = Annotated[
+    str | None,
+    Option(metavar="HOST:PORT", envvar="AGENTTALLY_WORKER_LISTEN", help="Serve /healthz, /readyz and /metrics here."),
 ]
 
 
@@ -23,10 +29,16 @@ def run(
     data_dir: flags.DataDir = None,
     prices: flags.Prices = None,
     accept_gap: AcceptGap = False,
+    listen: Listen = None,
+    log_format: flags.LogFormat = None,
+    log_level: flags.LogLevel = None,
     config: flags.Config = None,
 ) -> None:
     """Fold events into each session's figures and the fleet's total. Start more workers to share the work."""
-    from streams.worker.worker import run_worker  # late, so that the help does not wait for Faust
+    # Late, so that the help does not wait for Faust.
+    from streams.kafka.cluster import Cluster
+    from streams.worker.probes import listen_on, serve_probes
+    from streams.worker.worker import run_worker
 
     settings = load_settings(
         config,
@@ -36,6 +48,12 @@ def run(
         create_topics=create_topics,
         data_dir=data_dir,
         prices=prices,
+        listen=listen,
+        log_format=log_format,
+        log_level=log_level,
     )
-    start_logging()
-    run_until_stopped(run_worker(settings, load_prices(settings.prices), Status(), accept_gap=accept_gap))
+    start_logging(settings)
+    with failures_logged(settings):
+        price_list, cluster, status = load_prices(settings.prices), Cluster.of(settings), Status()
+        probes = [serve_probes(listen_on(listen), cluster, status)] if listen else []
+        run_until_stopped(run_worker(settings, price_list, status, accept_gap=accept_gap), *probes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from streams.errors import WrongCall
 from streams.settings import Settings
@@ -16,6 +16,13 @@ _LARGE = 17_000_000  # fits the largest event, row and output
 _SMALL = 1_000_000
 
 
+class Shape(NamedTuple):
+    """What a topic's owner may have chosen, and a recount keeps."""
+
+    replicas: int
+    config: dict[str, str]
+
+
 @dataclass(frozen=True)
 class Topic:
     name: str
@@ -24,6 +31,7 @@ class Topic:
     single: bool = False  # one partition; the others have as many as the events
     largest: int = _LARGE
     days: int | None = None
+    changelog: bool = False  # of a table, whose partitions each have a transactional id
 
     def config(self, replicas: int = 3) -> dict[str, str]:
         config: dict[str, object] = {
@@ -82,8 +90,8 @@ class Topics:
             rejects=Topic(f"{prefix}.rejects", "why records were refused", "for a while", largest=_SMALL, days=30),
             forwards=Topic(f"{prefix}.forwards", "events on their way to another partition", "everything"),
             deltas=Topic(f"{prefix}.deltas", "what each commit adds to the fleet", "everything", single=True),
-            sessions=Topic(f"{prefix}.sessions", "the changelog of the sessions' table", "newest"),
-            fleet=Topic(f"{prefix}.fleet", "the changelog of the fleet's table", "newest", single=True),
+            sessions=Topic(f"{prefix}.sessions", "the changelog of the sessions' table", "newest", changelog=True),
+            fleet=Topic(f"{prefix}.fleet", "the changelog of the fleet's table", "newest", single=True, changelog=True),
         )
         if sum(topic.name == topics.events.name for topic in topics.all) > 1:
             raise WrongCall(f"bad setting events_topic: {topics.events.name} is a topic that the workers write")

@@ -1,0 +1,58 @@
+"""The least that Kafka must allow each role. Read, Write and Delete each imply Describe."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from streams.kafka.topics import Topic, Topics
+
+
+class Acl(NamedTuple):
+    resource_type: Literal["TOPIC", "GROUP", "TRANSACTIONAL_ID"]
+    name: str
+    pattern_type: Literal["LITERAL", "PREFIXED"]
+    operations: list[str]
+
+
+def acls_by_role(topics: Topics, *, create: bool) -> dict[str, list[Acl]]:
+    changelogs = [topic for topic in topics.derived if topic.changelog]
+    queues = [topic for topic in topics.derived if topic.keeps == "everything"]  # the workers trim them
+    outputs = [topic for topic in topics.derived if topic not in (*changelogs, *queues)]
+    written = [topics.meta, *topics.derived]
+    transactions = [
+        Acl("TRANSACTIONAL_ID", topics.transactional_id(topic.name, 0).removesuffix("0"), "PREFIXED", ["WRITE"])
+        for topic in changelogs
+    ]
+
+    def on_topics(**allowed: Iterable[Topic]) -> list[Acl]:
+        if not create:
+            allowed.pop("create", None)
+        operations = {topic: [name.upper() for name in allowed if topic in allowed[name]] for topic in topics.all}
+        return [Acl("TOPIC", topic.name, "LITERAL", names) for topic, names in operations.items() if names]
+
+    return {
+        "producer": on_topics(write=[topics.events], create=[topics.events]),
+        "worker": [
+            *on_topics(
+                read=[topics.events, topics.meta, *queues, *changelogs],
+                write=written,
+                delete=queues,
+                describe_configs=topics.all,
+                create=topics.all,
+            ),
+            Acl("GROUP", topics.group, "LITERAL", ["READ"]),
+            *transactions,
+        ],
+        "reader": on_topics(read=outputs),
+        "recount": [
+            *on_topics(
+                describe=[topics.events],
+                read=[topics.meta],
+                write=[topics.meta],
+                delete=topics.derived,
+                describe_configs=topics.all,
+                create=written,
+            ),
+            Acl("GROUP", topics.group, "LITERAL", ["DESCRIBE"]),
+            *transactions,
+        ],
+    }
