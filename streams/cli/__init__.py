@@ -30,6 +30,7 @@ COMMANDS = {
     "worker": "Run one worker. Start more to scale.",
     "ship": "Send transcripts, without their content.",
     "usage": "Sum up transcripts, with no Kafka and no server.",
+    "recount": "Have all events counted again, at today's prices.",
     "topics": "Print the topics and the ACLs of each role.",
 }
 

@@ -33,3 +33,6 @@ LogFormat = Annotated[str | None, Option("--log-format", metavar="text|json", he
 LogLevel = Annotated[
     str | None, Option("--log-level", metavar="LEVEL", help="debug, info, warning or error. Default: warning.")
 ]
+AcceptGap = Annotated[
+    bool, Option("--accept-gap", help="Go on after events were lost to retention, and record the gap in the rejects.")
+]

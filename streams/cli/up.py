@@ -43,6 +43,7 @@ def run(
     create_topics: flags.CreateTopics = None,
     data_dir: flags.DataDir = None,
     prices: flags.Prices = None,
+    accept_gap: flags.AcceptGap = False,
     log_format: flags.LogFormat = None,
     log_level: flags.LogLevel = None,
     config: flags.Config = None,
@@ -80,7 +81,10 @@ def run(
 
         say(f"Kafka: {settings.kafka}")
         status = Status()
-        jobs += [run_worker(settings, price_list, status, partitions=partitions), _print_summaries(settings)]
+        jobs += [
+            run_worker(settings, price_list, status, accept_gap=accept_gap, partitions=partitions),
+            _print_summaries(settings),
+        ]
         run_until_stopped(*jobs, _ship(paths, settings, status))
 
 

@@ -11,9 +11,6 @@ from streams.prices import load_prices
 from streams.settings import load_settings
 from streams.worker.status import Status
 
-AcceptGap = Annotated[
-    bool, Option("--accept-gap", help="Go on after events were lost to retention, and record the gap in the rejects.")
-]
 # Not the setting `listen`: workers that share a file or an environment with the server would all want its port.
 Listen = Annotated[
     str | None,
@@ -28,7 +25,7 @@ def run(
     create_topics: flags.CreateTopics = None,
     data_dir: flags.DataDir = None,
     prices: flags.Prices = None,
-    accept_gap: AcceptGap = False,
+    accept_gap: flags.AcceptGap = False,
     listen: Listen = None,
     log_format: flags.LogFormat = None,
     log_level: flags.LogLevel = None,

@@ -1,18 +1,31 @@
-"""Creates the topics that are missing, and refuses those that are unsafe."""
+"""Creates, deletes and describes topics, and refuses those that are unsafe."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from aiokafka import TopicPartition, errors
 from aiokafka.admin.config_resource import ConfigResourceType
-from aiokafka.protocol.admin import CreateTopicsRequest, DeleteRecordsRequest, DescribeConfigsRequest
+from aiokafka.protocol.admin import (
+    CreateTopicsRequest,
+    DeleteRecordsRequest,
+    DeleteTopicsRequest,
+    DescribeConfigsRequest,
+)
+from aiokafka.protocol.metadata import MetadataRequest
 
 from streams.errors import Failure
-from streams.kafka.client import REQUEST_SECONDS, Client, check
-from streams.kafka.topics import Topic
+from streams.kafka.client import REQUEST_SECONDS, Address, Client, check
+from streams.kafka.reader import END, log_offset
+from streams.kafka.topics import Shape, Topic
 
 _WAIT_MS = (REQUEST_SECONDS - 1) * 1000
-_REFUSALS = (errors.InvalidConfigurationError, errors.PolicyViolationError, errors.InvalidTopicError)
+_REFUSALS = (
+    errors.InvalidConfigurationError,
+    errors.PolicyViolationError,
+    errors.InvalidTopicError,
+)
+_DELETION_IS_OFF = 73
+_SET_ON_THE_TOPIC = 1  # the source of a setting, as against a broker's default
 
 
 async def missing(client: Client, topics: Sequence[Topic]) -> list[Topic]:
@@ -26,32 +39,70 @@ async def ensure(client: Client, topics: Sequence[Topic], partitions: int, *, cr
     if not (absent := await missing(client, topics)):
         return
     if not create:
-        raise Failure(f"the topic {absent[0].name} does not exist, and create_topics is off")
-    replicas = min(3, len(client.brokers))
-    plans: list[tuple[object, ...]] = [
-        (topic.name, 1 if topic.single else partitions, replicas, [], list(topic.config(replicas).items()))
-        for topic in absent
-    ]
-    answer = await client.send(
-        client.controller or client.brokers[min(client.brokers)], CreateTopicsRequest(plans, _WAIT_MS, False)
-    )
-    for name, code, reason in answer.topic_errors:
-        if errors.for_code(code) in _REFUSALS:
-            raise Failure(f"Kafka refuses to create the topic {name}: {reason}")
-        if code != errors.TopicAlreadyExistsError.errno:
-            check(code, f"create the topic {name}")
+        raise Failure(f"the topic {absent[0].name} does not exist, and create_topics is off; see `agenttally topics`")
+    await create_topics(client, absent, partitions, {})
     async with asyncio.timeout(REQUEST_SECONDS):
         while await missing(client, topics):
             await asyncio.sleep(0.05)
 
 
+async def create_topics(
+    client: Client, topics: Sequence[Topic], partitions: int, shapes: Mapping[str, Shape], *, trial: bool = False
+) -> list[Topic]:
+    """Returns those whose names are taken. A trial creates nothing, but is refused like the real thing."""
+    plans: list[tuple[object, ...]] = []
+    for topic in topics:
+        replicas, chosen = shapes.get(topic.name) or Shape(min(3, len(client.brokers)), {})
+        config = topic.config(replicas) | chosen
+        if topic.fault(config):
+            config |= topic.config(replicas)
+        plans.append((topic.name, 1 if topic.single else partitions, replicas, [], list(config.items())))
+    answer = await client.send(_controller(client), CreateTopicsRequest(plans, _WAIT_MS, trial))
+    taken = set()
+    for name, code, reason in answer.topic_errors:
+        if errors.for_code(code) in _REFUSALS:
+            raise Failure(f"Kafka refuses to create the topic {name}: {reason}")
+        if code == errors.TopicAlreadyExistsError.errno:
+            taken.add(name)
+        else:
+            check(code, f"create the topic {name}")
+    return [topic for topic in topics if topic.name in taken]
+
+
+async def delete_topics(client: Client, topics: Sequence[Topic]) -> None:
+    answer = await client.send(_controller(client), DeleteTopicsRequest([topic.name for topic in topics], _WAIT_MS))
+    for name, code in answer.topic_error_codes:
+        if code == _DELETION_IS_OFF:
+            raise Failure(f"Kafka refuses to delete the topic {name}, since delete.topic.enable is off")
+        if code != errors.UnknownTopicOrPartitionError.errno:
+            check(code, f"delete the topic {name}")
+
+
+async def shapes(client: Client, topics: Sequence[Topic]) -> dict[str, Shape]:
+    """Of those that exist."""
+    answer = await client.ask(MetadataRequest([topic.name for topic in topics], allow_auto_topic_creation=False))
+    # A partition that is being moved has more replicas for a while.
+    replicas = {
+        name: min(len(held[3]) for held in partitions) for _, name, _, partitions in answer.topics if partitions
+    }
+    configs = await _configs(client, [topic for topic in topics if topic.name in replicas], only_chosen=True)
+    return {name: Shape(replicas[name], config) for name, config in configs.items()}
+
+
+async def used(client: Client, topics: Sequence[Topic]) -> list[Topic]:
+    """Those that have ever been written to."""
+    found = []
+    for topic in topics:
+        for number in range(client.partitions(topic.name)):
+            if await log_offset(client, TopicPartition(topic.name, number), END):
+                found.append(topic)
+                break
+    return found
+
+
 async def refuse_unsafe(client: Client, topics: Sequence[Topic], events: Topic) -> None:
     partitions = client.partitions(events.name)
-    resources = [(ConfigResourceType.TOPIC, topic.name, None) for topic in (*topics, events)]
-    configs = {}
-    for code, _, _, name, entries in (await client.ask(DescribeConfigsRequest(resources))).resources:
-        check(code, f"describe the settings of the topic {name}")
-        configs[name] = {entry[0]: entry[1] for entry in entries}
+    configs = await _configs(client, [*topics, events])
     # How long events are kept is their owner's choice. But they share keys, so compaction would drop most of them.
     if "compact" in configs[events.name].get("cleanup.policy", ""):
         raise Failure(f"the topic {events.name} needs {events.fault(configs[events.name])}")
@@ -67,3 +118,20 @@ async def trim(client: Client, partition: TopicPartition, before: int) -> None:
     request = DeleteRecordsRequest([(partition.topic, [(partition.partition, before)])], _WAIT_MS)
     answer = await client.send(client.leader(partition), request)
     check(answer.topics[0][1][0][2], f"delete records of the topic {partition.topic}")
+
+
+def _controller(client: Client) -> Address:
+    return client.controller or client.brokers[min(client.brokers)]
+
+
+async def _configs(client: Client, topics: Sequence[Topic], *, only_chosen: bool = False) -> dict[str, dict[str, str]]:
+    resources = [(ConfigResourceType.TOPIC, topic.name, None) for topic in topics]
+    configs = {}
+    for code, _, _, name, entries in (await client.ask(DescribeConfigsRequest(resources))).resources:
+        check(code, f"describe the settings of the topic {name}")
+        configs[name] = {
+            setting: value
+            for setting, value, _, source, *_ in entries
+            if value is not None and (source == _SET_ON_THE_TOPIC or not only_chosen)
+        }
+    return configs

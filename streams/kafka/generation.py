@@ -1,6 +1,6 @@
 """The meta topic, which says whether the derived topics are whole and which making of them this is.
 
-A topic that is deleted and made again looks the same to a client, so caches are tied to the generation instead.
+A topic that is deleted and made again looks the same to a reader, so caches are tied to the generation instead.
 """
 
 import uuid
@@ -13,7 +13,7 @@ from streams.errors import Failure
 from streams.kafka.client import Client
 from streams.kafka.producer import Outbox, Producer
 from streams.kafka.reader import read
-from streams.kafka.topics import Topics
+from streams.kafka.topics import Shape, Topics
 
 
 class Meta(BaseModel, frozen=True):
@@ -23,6 +23,8 @@ class Meta(BaseModel, frozen=True):
     state: Literal["ready", "resetting"] = "ready"
     # Workers that start together each propose a generation. Only a recount replaces the first.
     recount: bool = False
+    topic_ids: dict[str, str] = {}  # of the derived topics, where Kafka has ids
+    shapes: dict[str, Shape] = {}  # of the derived topics, while they are being made again
 
 
 async def read_meta(client: Client, topics: Topics) -> Meta | None:
