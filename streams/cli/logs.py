@@ -31,7 +31,8 @@ class _Json(logging.Formatter):
         return json.dumps(entry)
 
 
-def start_logging(settings: Settings) -> None:
+def start_logging(settings: Settings | None = None) -> None:
+    settings = settings or Settings.model_construct()
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if settings.log_format == "json" else _Text("%(asctime)s %(levelname)s %(message)s"))
     handler.setLevel(settings.log_level.upper())
