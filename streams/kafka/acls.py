@@ -45,14 +45,14 @@ def acls_by_role(topics: Topics, *, create: bool) -> dict[str, list[Acl]]:
         "reader": on_topics(read=outputs),
         "recount": [
             *on_topics(
-                describe=[topics.events],
+                describe=[topics.events] if create else [topics.events, *topics.derived],
                 read=[topics.meta],
                 write=[topics.meta],
-                delete=topics.derived,
+                delete=topics.derived if create else [],  # what it may not create, it leaves to its owner
                 describe_configs=topics.all,
                 create=written,
             ),
-            Acl("GROUP", topics.group, "LITERAL", ["DESCRIBE"]),
+            Acl("GROUP", topics.group, "LITERAL", ["DELETE"]),  # and with it the old offsets
             *transactions,
         ],
     }
