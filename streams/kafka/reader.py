@@ -25,6 +25,7 @@ START, END = -2, -1
 
 _READ_COMMITTED = 1
 _PARTITION_BYTES, _FETCH_BYTES = 1 << 20, 8 << 20  # a broker sends a larger first batch all the same
+_HEADER_BYTES = 64  # what an empty one takes in memory
 _WAIT_MS = 500
 _LEADERS_SECONDS = 3  # a deposed leader reports no error: it only has nothing new
 
@@ -34,6 +35,7 @@ class Record(Protocol):
     timestamp: int
     key: bytes | None
     value: bytes | None
+    headers: list[tuple[str, bytes | None]]
 
 
 class Batch(NamedTuple):
@@ -48,8 +50,23 @@ class Batch(NamedTuple):
         """Unpacks as it goes, and only once."""
         start = max(start, self.start)
         # Kafka sends whole batches, so the first may begin before the offset that was asked for.
-        records = itertools.chain.from_iterable(self.packed)
+        # A batch keeps what it has unpacked, which can be thousands of times its size, so each is let go in turn.
+        self.packed.reverse()
+        records = itertools.chain.from_iterable(self.packed.pop() for _ in range(len(self.packed)))
         return itertools.dropwhile(lambda record: record.offset < start, records)
+
+
+def next_chunk(records: Iterator[Record], most: int) -> list[Record]:
+    """Up to `most` records, and fewer if they are large."""
+    chunk, size = [], 0
+    for record in itertools.islice(records, most):
+        chunk.append(record)
+        size += len(record.value or b"") + len(record.key or b"")
+        if record.headers:
+            size += sum(_HEADER_BYTES + len(name) + len(value or b"") for name, value in record.headers)
+        if size > _FETCH_BYTES:
+            break
+    return chunk
 
 
 class Reader:

@@ -12,7 +12,6 @@ outcome is unknown is settled by step 1 of the next turn.
 
 import asyncio
 import contextlib
-import itertools
 import logging
 import time
 from typing import TYPE_CHECKING
@@ -25,7 +24,7 @@ from stats.rows import encode, row_key
 from streams.kafka.client import Client
 from streams.kafka.generation import read_meta
 from streams.kafka.producer import Outbox, Producer
-from streams.kafka.reader import START, Batch, log_offset
+from streams.kafka.reader import START, Batch, log_offset, next_chunk
 from streams.worker.changelog import FORMAT, MARKER_KEY, TableRows, restore
 from streams.worker.cursor import Cursor, Gap, LogLost, check_log
 from streams.worker.session_stage import reject
@@ -118,7 +117,7 @@ class Turn:
                 self._room.clear()
                 self._wake.set()
                 await self._room.wait()
-            elif chunk := list(itertools.islice(records, _CHUNK)):
+            elif chunk := next_chunk(records, _CHUNK):
                 with self._table.at(self._rows):
                     self._stage.fold(source.topic, chunk, self._outbox)
                 self._move(source, Cursor.after(chunk[-1]))
