@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from streams.cli import flags
-from streams.cli.running import start_logging
+from streams.cli.logs import start_logging
 from streams.cli.terminal import say
 from streams.errors import Failure, WrongCall
 from streams.kafka.client import Client
@@ -57,7 +57,7 @@ def run(
         from streams.prices import load_prices
 
         load_prices(settings.prices)  # a mistake in it should show while the figures are still there
-    start_logging()
+    start_logging(settings)
     with ExitStack() as running:
         if settings.kafka is None:
             settings = settings.model_copy(update={"kafka": _start_embedded(settings, running)})
