@@ -31,8 +31,7 @@ class _Json(logging.Formatter):
         return json.dumps(entry)
 
 
-def start_logging(settings: Settings | None = None) -> None:
-    settings = settings or Settings.model_construct()
+def start_logging(settings: Settings) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if settings.log_format == "json" else _Text("%(asctime)s %(levelname)s %(message)s"))
     handler.setLevel(settings.log_level.upper())

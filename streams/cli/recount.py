@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
+from streams.auth_settings import KafkaAuth
 from streams.cli import flags
 from streams.cli.logs import start_logging
 from streams.cli.terminal import say
@@ -60,7 +61,8 @@ def run(
     start_logging(settings)
     with ExitStack() as running:
         if settings.kafka is None:
-            settings = settings.model_copy(update={"kafka": _start_embedded(settings, running)})
+            embedded = {"kafka": _start_embedded(settings, running), "kafka_auth": KafkaAuth()}
+            settings = settings.model_copy(update=embedded)
         # The question is put between two runs of the loop, where Ctrl-C works at once.
         loop, client = running.enter_context(asyncio.Runner()), Client(Cluster.of(settings))
         running.callback(client.close)

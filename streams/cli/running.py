@@ -8,8 +8,6 @@ from typing import Any
 
 import uvloop
 
-from streams.cli.logs import start_logging as start_logging
-
 
 def run_until_stopped(*jobs: Coroutine[Any, Any, object]) -> None:
     """SIGTERM and Ctrl-C cancel the jobs and wait for them, as does a job that fails. A second signal does not."""
