@@ -1,4 +1,4 @@
-"""Every private hook of Faust and aiokafka that the worker uses.
+"""The private hooks of Faust and aiokafka that the worker uses, but for the connections in `member`.
 
 Faust keeps the group, the assignment, the agents, the tables and the life cycle. These classes replace its
 per-message path with one event for each fetch, and its recovery and commit with those of `Partition`.
@@ -18,6 +18,7 @@ from faust.types.tuples import ConsumerMessage
 from stats.rows import Rows
 from streams.kafka.client import TROUBLE
 from streams.worker.changelog import TableRows
+from streams.worker.member import MemberClient
 from streams.worker.partition import Host, Partition
 from streams.worker.stage import Job, Stage
 
@@ -101,22 +102,21 @@ class Membership(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
     """aiokafka's consumer, in Faust's thread, is our member of the group. It fetches nothing."""
 
     def _create_worker_consumer(self, transport: Any) -> Any:
-        cluster = self.app.host.cluster
-        return AIOKafkaConsumer(
-            bootstrap_servers=cluster.servers,
-            client_id="agenttally",
+        request_timeout_ms = (_SESSION_SECONDS + 1) * 1000  # a join is answered when the slowest member has come
+        consumer = AIOKafkaConsumer(
             group_id=self.app.conf.id,
             partition_assignment_strategy=[self.app.assignor],
             enable_auto_commit=False,
             session_timeout_ms=_SESSION_SECONDS * 1000,
             heartbeat_interval_ms=1000,
             rebalance_timeout_ms=_SESSION_SECONDS * 1000,
-            request_timeout_ms=(_SESSION_SECONDS + 1) * 1000,
+            request_timeout_ms=request_timeout_ms,
             max_poll_interval_ms=60_000,
             consumer_timeout_ms=60_000,
             retry_backoff_ms=250,
-            **cluster.security,
         )
+        consumer._client = MemberClient(self.app.host.cluster, request_timeout_ms)  # it makes every connection
+        return consumer
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         for source in self._consumer.assignment():
@@ -131,6 +131,10 @@ class Membership(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
 
     def on_crash(self, *_: Any, **__: Any) -> None:
         """Faust would print a traceback; the error reaches whoever started the app."""
+
+    def _start_thread(self) -> None:
+        with contextlib.suppress(*TROUBLE):  # and so would the thread, if its first connection fails
+            super()._start_thread()
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         pass

@@ -33,6 +33,7 @@ def parse():
     add("--recovery", nargs="*", choices=recovery.CASES, metavar="CASE", help=f"time all, or these of: {cases}")
     add("--rounds", type=int, default=1, help="how often each recovery is timed")
     add("--broker-setting", action="append", default=[], metavar="NAME=VALUE")
+    add("--keep", action="store_true", help="keep the logs also when all is well")
     options = parser.parse_args()
     if options.kinds is None:
         all_kinds = KINDS if options.recovery is None else []
@@ -70,7 +71,7 @@ def run(options, folder):
 def main():
     options, folder = parse(), Path(tempfile.mkdtemp(prefix="agenttally-trial-"))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no worker is left behind
-    report(f"seed {options.seed}; the logs are in {folder}, which is kept unless all is well")
+    report(f"seed {options.seed}; the logs are in {folder}")
     try:
         missed = run(options, folder)
     except AssertionError as failure:
@@ -80,7 +81,8 @@ def main():
     if missed:
         print(f"EXACT, but too slow after {', '.join(missed)}")
         return 1
-    shutil.rmtree(folder)
+    if not options.keep:
+        shutil.rmtree(folder)
     print("EXACT")
     return 0
 

@@ -36,13 +36,14 @@ class Broker(Node):
     def __init__(self, folder, number, proxy, settings):
         self.number, self.direct, self.port = number, free_port(), free_port()
         self.front = proxy.front(self.port)
+        self.proxied = f"{LOOPBACK}:{self.front}"
         direct = f"DIRECT://{LOOPBACK}:{self.direct}"
         own = {
             "process.roles": "broker",
             "node.id": number,
             "inter.broker.listener.name": "DIRECT",
             "listeners": f"{direct},PROXIED://{LOOPBACK}:{self.port}",
-            "advertised.listeners": f"{direct},PROXIED://{LOOPBACK}:{self.front}",
+            "advertised.listeners": f"{direct},PROXIED://{self.proxied}",
         }
         super().__init__(folder / f"broker-{number}", settings | own)
 
@@ -66,7 +67,6 @@ class Brokers:
         self.all = {number: Broker(folder, number, proxy, settings) for number in (1, 2, 3)}
         self._nodes = [Node(folder / "controller", settings | own), *self.all.values()]
         self.direct = ",".join(f"{LOOPBACK}:{broker.direct}" for broker in self.all.values())
-        self.proxied = ",".join(f"{LOOPBACK}:{broker.front}" for broker in self.all.values())
 
     def __enter__(self):
         cluster = new_cluster_id()

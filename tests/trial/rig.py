@@ -111,7 +111,9 @@ def running_rig(folder, seed, without=None, broker_settings=None):
         proxy = stack.enter_context(Proxy())
         brokers = stack.enter_context(Brokers(folder, proxy, broker_settings or {}))
         create_topic(brokers.direct, f"{PREFIX}.events", PARTITIONS, 3, min_insync_replicas=2)
-        *workers, spare = (Worker(folder / f"worker-{number}", brokers.proxied, without) for number in range(1, 5))
+        # Each is told of one broker only, and must go on when that one is gone.
+        workers = [Worker(folder / f"worker-{n}", broker.proxied, without) for n, broker in brokers.all.items()]
+        spare = Worker(folder / "worker-4", ",".join(broker.proxied for broker in brokers.all.values()), without)
         for one in (*workers, spare):
             stack.callback(one.kill)
         for one in workers:
