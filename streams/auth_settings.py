@@ -23,7 +23,7 @@ def respelt(table: Any, above: str = "") -> Any:
     """The table under our names. TOML makes nested tables of dotted keys that have no quotes."""
     if not isinstance(table, dict):
         return table
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         name = above + key.replace(".", "_")
         flat |= respelt(value, f"{name}_") if isinstance(value, dict) else {_OTHER_NAMES.get(name, name): value}

@@ -1,6 +1,6 @@
 """Opens a connection, and tells a broker that refuses us from one that is away.
 
-Only what a broker says is a refusal. A connection that merely closes may be a restart, so it stays an error that passes.
+Only what a broker says is a refusal. A connection that merely closes may be a restart, so it may pass.
 """
 
 import asyncio

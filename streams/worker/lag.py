@@ -9,7 +9,7 @@ from streams.errors import Failure
 from streams.kafka.client import TROUBLE, Client
 from streams.kafka.cluster import Cluster
 from streams.kafka.reader import END, log_offset
-from streams.worker.status import PartitionStatus, Status
+from streams.worker.status import PartitionStatus, Source, Status
 
 _EVERY_SECONDS = 2
 
@@ -19,7 +19,7 @@ async def watch_log_ends(cluster: Cluster, status: Status) -> None:
         while True:
             held = [partition for partition in status.partitions.values() if partition.committed]
             if held:
-                client.topics.update(source.topic for partition in held for source in partition.committed)
+                client.topics.update(topic for partition in held for topic, _ in partition.committed)
                 with suppress(Failure, *TROUBLE):  # the worker meets the same trouble, and reports it
                     await client.refresh()
                 await asyncio.gather(*(_measure(client, partition) for partition in held))
@@ -27,7 +27,7 @@ async def watch_log_ends(cluster: Cluster, status: Status) -> None:
 
 
 async def _measure(client: Client, partition: PartitionStatus) -> None:
-    ends: dict[TopicPartition, int] = {}
+    ends: dict[Source, int] = {}
     with suppress(Failure, *TROUBLE):
-        ends = {source: await log_offset(client, source, END) for source in list(partition.committed)}
+        ends = {source: await log_offset(client, TopicPartition(*source), END) for source in list(partition.committed)}
     partition.note_log_ends(ends)
