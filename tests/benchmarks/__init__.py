@@ -1,0 +1,1 @@
+"""Measurements, each run by its own command. No test depends on them."""
