@@ -11,3 +11,11 @@ class WrongCall(Failure):
     """A mistake in the command line or the settings."""
 
     exit_code = 2
+
+
+class Away(Failure):
+    """Where events go could not be reached, or did not store them in time. Some may be stored. It may pass."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after

@@ -7,7 +7,7 @@ from typing import Self
 from aiokafka import errors
 
 from stats.decoder import Event, encode_event
-from streams.errors import Failure
+from streams.errors import Away, Failure
 from streams.kafka import admin
 from streams.kafka.client import TROUBLE, Client, describe
 from streams.kafka.cluster import Cluster
@@ -19,7 +19,7 @@ from streams.settings import Settings
 _PATIENCE_SECONDS = 20  # outlasts the election of a new leader
 
 
-class KafkaAway(Failure):
+class KafkaAway(Away):
     """Kafka could not be reached, or did not store the events in time. Some may be stored. It may pass."""
 
 
