@@ -20,6 +20,7 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 
 from streams.auth_settings import KafkaAuth, respelt
 from streams.errors import Failure, WrongCall
+from streams.http_settings import AttributeNames, Tokens, Url
 from streams.setting_types import Table, UserPath, absolute
 
 ENV_PREFIX = "AGENTTALLY_"
@@ -73,6 +74,13 @@ class Settings(BaseSettings):
     data_dir: UserPath = Field(default_factory=lambda: platformdirs.user_data_path("agenttally", appauthor=False))
     listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:7390"
     kafka_port: int = Field(default=7392, ge=1, le=65535)
+    server: Url = "http://127.0.0.1:7390"
+    # A server takes any of them, and a sender uses the first.
+    ingest_token: Tokens = ()
+    read_token: Tokens = ()
+    read_auth: Annotated[Literal["token", "proxy"], _ANY_CASE] = "token"
+    public_url: Url | None = None
+    otlp_labels: AttributeNames = ()
     prices: UserPath | None = None
     log_format: Annotated[Literal["text", "json"], _ANY_CASE] = "text"
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = "warning"

@@ -1,0 +1,55 @@
+"""The types of the settings for HTTP: addresses, tokens and lists of names."""
+
+import ipaddress
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic_settings import NoDecode
+
+from stats.message import LONGEST_NAME, MOST_LABELS
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _url(url: str) -> str:
+    try:
+        parts = urlsplit(url := url.strip())
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        sound = False
+    if not sound or re.search(r"[^!-~]|[?#]", url):
+        raise ValueError("must be an address such as https://tally.example.com")
+    if "@" in parts.netloc:
+        raise ValueError("must not hold a user or a password")
+    return url.rstrip("/")
+
+
+def _several(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if not (parts := value.replace(",", " ").split()):
+        raise ValueError("is blank")
+    return parts
+
+
+def _token(token: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-+\--~]+", token.get_secret_value()):
+        raise ValueError("must be printable ASCII without spaces or commas")
+    return token
+
+
+Url = Annotated[str, AfterValidator(_url)]
+Tokens = Annotated[tuple[Annotated[SecretStr, AfterValidator(_token)], ...], NoDecode, BeforeValidator(_several)]
+AttributeNames = Annotated[
+    tuple[Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)], ...],
+    Field(max_length=MOST_LABELS - 2),  # two attributes are labels in any case
+    NoDecode,
+    BeforeValidator(_several),
+]
