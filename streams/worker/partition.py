@@ -4,7 +4,7 @@ import asyncio
 import logging
 from typing import TYPE_CHECKING, Protocol
 
-from aiokafka import TopicPartition
+from aiokafka import TopicPartition, errors
 
 from streams.errors import Failure
 from streams.kafka.client import TROUBLE, Client, describe
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 _TIMES_TO_BELIEVE = 3
 _LONGEST_PAUSE = 1.0
+# Beside what aiokafka calls retriable. A transaction stays busy while its coordinator waits for a frozen broker.
+_PASSING = (OSError, errors.ConcurrentTransactions)
 
 
 class Host(Protocol):
@@ -122,7 +124,7 @@ class Partition:
         if isinstance(error, LogLost):
             if await client.all_agree_on_leader(error.partition):
                 raise Failure(f"{error}; {self._way_forward(error)}")
-        elif not isinstance(error, OSError) and not getattr(error, "retriable", False):
+        elif not isinstance(error, _PASSING) and not getattr(error, "retriable", False):
             if self._status.stuck is None:
                 log.error("%s[%d] is stuck: %s", *self.changelog, failure)
             self._status.stuck = failure

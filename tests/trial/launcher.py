@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import os
 import signal
 import sys
@@ -100,5 +99,4 @@ if __name__ == "__main__":
         MUTATIONS[without](Path(folder))
     obey_at_opening(Path(folder))
     obey_at_commit(Path(folder))
-    logging.getLogger("streams.worker.partition").setLevel(logging.INFO)  # why each turn ended
     sys.exit(main(arguments))
