@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from stats.decoder import Event
 from stats.times import epoch_ms
@@ -14,17 +14,45 @@ from streams.errors import Failure
 from .problems import Problems
 from .transcript import Transcript
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 STDIN = Path("-")
+# What reading a file can raise, a compressed one that is damaged or cut short included.
+UNREADABLE = (OSError, EOFError, zstd.ZstdError)
+# A pi extension keeps second copies of its sub-agents' sessions here.
+COPIES = "subagent-artifacts"
 
 
 def default_folders() -> list[Path]:
     """The folders in which the agents found on this machine keep their transcripts."""
     home = Path.home()
-    claude = [home / ".claude", home / ".config" / "claude"]
-    if configured := os.environ.get("CLAUDE_CONFIG_DIR"):
-        claude.insert(0, Path(configured).expanduser())
-    folders = [*(folder / "projects" for folder in claude), home / ".local" / "share" / "wcode" / "sessions"]
+    claude = [*_configured("CLAUDE_CONFIG_DIR"), home / ".claude", home / ".config" / "claude"]
+    codex = [*_configured("CODEX_HOME"), home / ".codex"]
+    pi = [*_configured("PI_CODING_AGENT_DIR"), home / ".pi" / "agent"]
+    folders = [
+        *(folder / "projects" for folder in claude),
+        *(folder / name for folder in codex for name in ("sessions", "archived_sessions")),
+        *(folder / "sessions" for folder in pi),
+        home / ".local" / "share" / "wcode" / "sessions",
+    ]
     return list(dict.fromkeys(folder for folder in folders if os.path.isdir(folder)))  # noqa: PTH112 (never raises)
+
+
+def _configured(variable: str) -> list[Path]:
+    folder = os.environ.get(variable)
+    return [Path(os.path.expanduser(folder))] if folder else []  # noqa: PTH111 (never raises)
+
+
+def has_transcript_name(path: Path) -> bool:
+    """No other file in a folder is even opened: wcode's manifest.json can hold API keys."""
+    return path.name.lower().endswith((".jsonl", ".jsonl.zst")) and COPIES not in path.parts
+
+
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() == ".zst"
 
 
 def paths_or_default(paths: Iterable[Path] | None) -> list[Path]:
@@ -42,6 +70,8 @@ def read_events(paths: Iterable[Path], problems: Problems, labels: Mapping[str, 
         try:
             with _open(path) as stream:
                 yield from transcript.events(stream)
+        except (EOFError, zstd.ZstdError):
+            problems.add(f"{path}: the compressed data is damaged or cut short")
         except OSError as error:
             # An agent may clear away an old file between the listing and the reading.
             if files[path] or not isinstance(error, FileNotFoundError):
@@ -63,8 +93,7 @@ def _find(paths: Iterable[Path], problems: Problems) -> dict[Path, bool]:
 def _walk(folder: Path, problems: Problems) -> Iterator[Path]:
     for parent, _, names in os.walk(folder, onerror=lambda error: problems.add(f"{error.filename}: {error.strerror}")):
         for name in names:
-            # No other file is even opened: wcode's manifest.json can hold API keys.
-            if name.lower().endswith(".jsonl") and not _is_pipe(file := Path(parent, name)):
+            if has_transcript_name(file := Path(parent, name)) and not _is_pipe(file):
                 yield file
 
 
@@ -75,17 +104,22 @@ def _is_pipe(path: Path) -> bool:
 
 
 def _age(path: Path) -> tuple[int, int, Path]:
-    """A file is as old as its first event: copying and syncing change the times that the file system keeps."""
+    """A file is as old as its header or first event: copying and syncing change the file system's times."""
     # A pipe can be read only once. A file that cannot be read is reported when its turn comes.
-    with suppress(OSError):
+    with suppress(*UNREADABLE):
         if path != STDIN and path.is_file():
             modified = path.stat().st_mtime_ns // 1_000_000
-            with path.open("rb") as stream:
-                first = next(Transcript(path, Problems(lambda _: None), named=False).events(stream), None)
-            return epoch_ms(first.time) if first and first.time else modified, modified, path
+            transcript = Transcript(path, Problems(lambda _: None), named=False)
+            with _open(path) as stream:
+                first = next(transcript.events(stream), None)
+            # The events that a pi fork copies keep their times, so only its header tells it from the original.
+            began = (transcript.reader and transcript.reader.began()) or (first and first.time)
+            return epoch_ms(began) if began else modified, modified, path
     return sys.maxsize, 0, path
 
 
 def _open(path: Path) -> AbstractContextManager[BinaryIO]:
+    if is_compressed(path):
+        return cast(BinaryIO, zstd.open(path))
     # Not sys.stdin itself, whose lock Python needs at exit while a reader may still be waiting for a line.
     return open(0 if path == STDIN else path, "rb", buffering=1 << 18, closefd=path != STDIN)

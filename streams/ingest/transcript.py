@@ -23,7 +23,7 @@ class Transcript:
     def __init__(self, path: Path, problems: Problems, *, named: bool, labels: Mapping[str, str] | None = None) -> None:
         self.path = path
         # A file's name can become a session id, which has to be valid text.
-        self.origin = Origin(PurePath(os.fsencode(path.absolute()).decode(errors="replace")))
+        self.origin = Origin(PurePath(os.fsencode(path.absolute()).decode(errors="replace").removesuffix(".zst")))
         self.reader: Reader | None = None
         self._problems = problems
         self._named = named

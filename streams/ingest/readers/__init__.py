@@ -2,13 +2,15 @@
 
 from .base import SIGNATURE, Origin, Reader
 from .claude import ClaudeReader
+from .codex import CodexReader
 from .lines import decode_line
+from .pi import PiReader
 from .plain import PlainReader
 from .wcode import WcodeReader
 
 __all__ = ["READERS", "Origin", "Reader", "recognise"]
 
-READERS: tuple[type[Reader], ...] = (ClaudeReader, WcodeReader, PlainReader)
+READERS: tuple[type[Reader], ...] = (ClaudeReader, CodexReader, PiReader, WcodeReader, PlainReader)
 
 
 def recognise(line: bytes) -> Reader | None:

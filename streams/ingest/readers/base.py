@@ -29,6 +29,11 @@ class Signature(msgspec.Struct):
     session_id: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name="sessionId")
     leaf_uuid: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name="leafUuid")
     snapshot: msgspec.Raw = msgspec.Raw()
+    payload: msgspec.Raw = msgspec.Raw()
+    timestamp: msgspec.Raw = msgspec.Raw()
+    cwd: msgspec.Raw = msgspec.Raw()
+    instructions: msgspec.Raw = msgspec.Raw()
+    record_type: msgspec.Raw = msgspec.Raw()
 
 
 SIGNATURE = msgspec.json.Decoder(Signature)
@@ -46,6 +51,10 @@ class Reader(msgspec.Struct, tag_field="format"):
     @staticmethod
     def recognises(signature: Signature) -> bool:
         raise NotImplementedError
+
+    def began(self) -> str | int | float | None:
+        """When the file was started, if its header has said so."""
+        return None
 
     def read(self, line: bytes, origin: Origin) -> list[Event]:
         """The events of the next line. Raises Rejected, with a reason that quotes nothing of the line."""

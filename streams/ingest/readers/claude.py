@@ -1,33 +1,21 @@
 """Claude Code's transcripts: each response, call and result once, however often it is written or copied."""
 
-import re
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import msgspec
-
-from stats.claims import RESULT_ENDING
 from stats.decoder import Event, convert_event
 
-from .base import Origin, Reader, Signature, event_id, project_of, time_to_send
+from .base import Origin, Signature, event_id, project_of, time_to_send
 from .claude_line import Line, Message, Usage, decode_claude_line
-
-OPEN_CALLS_KEPT = 1000
-
-# Anthropic's call ids are random. A gateway's may be `call_0` in every response.
-_RANDOM_CALL_ID = re.compile(r"toolu_\w{20,}")
-
-Fields = dict[str, Any]
+from .copied import CopiedHistoryReader, Fields
 
 
-class ClaudeReader(Reader, tag="claude-code"):
+class ClaudeReader(CopiedHistoryReader, tag="claude-code"):
     title: ClassVar[str] = "Claude Code"
 
     project: str | None = None
     # The id and output of the turn sent last, so that the lines which only repeat it send nothing.
     last_turn: tuple[str, int] | None = None
-    # The gateway's id of each call that awaits its result, under the call's event id, oldest first.
-    open_calls: dict[str, str] = msgspec.field(default_factory=dict)
 
     @staticmethod
     def recognises(signature: Signature) -> bool:
@@ -72,39 +60,11 @@ class ClaudeReader(Reader, tag="claude-code"):
                 yield _turn(response, model, usage)
                 self.last_turn = sent
         for block in message.blocks("tool_use"):
-            call = self._open_call(response, block.id or "", block.name)
-            content = [{"type": "tool_call", "id": call, "name": block.name}]
-            yield {"role": "assistant", "id": call, "model": model, "content": content}
+            yield self.call(response, block.id or "", block.name) | {"model": model}
 
     def _results(self, message: Message) -> Iterator[Fields]:
         for block in message.blocks("tool_result"):
-            call = self._close_call(block.tool_use_id or "")
-            if call is not None:
-                yield {
-                    "role": "tool_result",
-                    "id": call + RESULT_ENDING,
-                    "tool_call_id": call,
-                    "is_error": bool(block.is_error),
-                    "output_bytes": block.result_bytes(),
-                }
-
-    def _open_call(self, response: str, written_id: str, tool: str | None) -> str:
-        """An id that no other call has, so that it pairs with its own result in whatever order they arrive."""
-        if _RANDOM_CALL_ID.fullmatch(written_id):
-            return event_id("call", written_id)
-        call = event_id("call", response, written_id, tool)
-        self.open_calls[call] = written_id
-        if len(self.open_calls) > OPEN_CALLS_KEPT:
-            del self.open_calls[next(iter(self.open_calls))]
-        return call
-
-    def _close_call(self, written_id: str) -> str | None:
-        if _RANDOM_CALL_ID.fullmatch(written_id):
-            return event_id("call", written_id)
-        call = next((call for call, written in reversed(self.open_calls.items()) if written == written_id), None)
-        if call is not None:
-            del self.open_calls[call]
-        return call
+            yield from self.result(block.tool_use_id or "", bool(block.is_error), block.result_bytes())
 
 
 def _advisor_turns(name: str, entry: Line, usage: Usage) -> Iterator[Fields]:

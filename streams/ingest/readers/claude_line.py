@@ -1,15 +1,13 @@
 """The fields of a Claude Code line that the figures need. The decoder skips all others."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
 from stats.message import Rejected
 
 from .base import SIGNATURE
-from .lines import decode_line
-
-Count = Annotated[int, msgspec.Meta(ge=0)]
+from .lines import Count, decode_line
 
 
 class CacheWrites(msgspec.Struct, gc=False):

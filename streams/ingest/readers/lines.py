@@ -1,25 +1,26 @@
 """Decoding one line of a transcript into the few fields that a reader declares."""
 
 import re
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 
 from stats.message import Rejected
 
 T = TypeVar("T")
+Count = Annotated[int, msgspec.Meta(ge=0)]
 
 # Escaped backslashes and whole pairs are matched too, so that only a true half is left for the group.
 _ESCAPES = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 _ANYTHING = msgspec.json.Decoder(msgspec.Raw)
 
 
-def decode_line(decoder: msgspec.json.Decoder[T], line: bytes) -> T:
+def decode_line(decoder: msgspec.json.Decoder[T], line: bytes | msgspec.Raw) -> T:
     try:
         try:
             return decoder.decode(line)
         except msgspec.DecodeError:
-            return decoder.decode(_mend_surrogates(line))
+            return decoder.decode(_mend_surrogates(bytes(line)))
     except msgspec.DecodeError as error:
         raise Rejected(str(error)) from None
     except UnicodeDecodeError:

@@ -1,0 +1,51 @@
+"""What the readers share whose agents copy history between files: events under ids that a copy preserves."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from stats.claims import RESULT_ENDING
+
+from .base import Reader, event_id
+
+OPEN_CALLS_KEPT = 1000
+
+# Anthropic's and OpenAI's call ids are random. A gateway's may be `call_0` in every response.
+_RANDOM_CALL_ID = re.compile(r"toolu_\w{20,}|call_[A-Za-z0-9]{24}")
+
+Fields = dict[str, Any]
+
+
+class CopiedHistoryReader(Reader):
+    """Gives each call an id that no other has, so that it pairs with its own result in whatever order they arrive."""
+
+    # The gateway's id of each call that awaits its result, under the call's event id, oldest first.
+    open_calls: dict[str, str] = msgspec.field(default_factory=dict)
+
+    def call(self, place: str, written_id: str, tool: str | None) -> Fields:
+        """`place` says where in the history the call was made, in the same words in every copy."""
+        if _RANDOM_CALL_ID.fullmatch(written_id):
+            call = event_id("call", written_id)
+        else:
+            call = event_id("call", place, written_id, tool)
+            self.open_calls[call] = written_id
+            if len(self.open_calls) > OPEN_CALLS_KEPT:
+                del self.open_calls[next(iter(self.open_calls))]
+        return {"role": "assistant", "id": call, "content": [{"type": "tool_call", "id": call, "name": tool}]}
+
+    def result(self, written_id: str, is_error: bool, size: int) -> list[Fields]:
+        """Nothing if the call is unknown."""
+        call = self._close_call(written_id)
+        if call is None:
+            return []
+        ids = {"id": call + RESULT_ENDING, "tool_call_id": call}
+        return [{"role": "tool_result", **ids, "is_error": is_error, "output_bytes": size}]
+
+    def _close_call(self, written_id: str) -> str | None:
+        if _RANDOM_CALL_ID.fullmatch(written_id):
+            return event_id("call", written_id)
+        call = next((call for call, written in reversed(self.open_calls.items()) if written == written_id), None)
+        if call is not None:
+            del self.open_calls[call]
+        return call
