@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -64,22 +64,34 @@ def paths_or_default(paths: Iterable[Path] | None) -> list[Path]:
 
 def read_events(paths: Iterable[Path], problems: Problems, labels: Mapping[str, str] | None = None) -> Iterator[Event]:
     """Every event under these paths. What cannot be read goes to `problems`, and the rest goes on."""
-    files = _find(paths, problems)
-    for path in sorted(files, key=_age) if len(files) > 1 else files:
+    for path, named in oldest_first(paths, problems):
+        yield from file_events(path, named, problems, labels)
+
+
+def oldest_first(paths: Iterable[Path], problems: Problems) -> list[tuple[Path, bool]]:
+    """Each file under these paths, and whether it was named."""
+    files = dict(find_files(paths, problems).values())
+    for path in sorted(files, key=age) if len(files) > 1 else files:
         transcript = Transcript(Path("stdin") if path == STDIN else path, problems, named=files[path], labels=labels)
-        try:
-            with _open(path) as stream:
-                yield from transcript.events(stream)
-        except (EOFError, zstd.ZstdError):
-            problems.add(f"{path}: the compressed data is damaged or cut short")
-        except OSError as error:
-            # An agent may clear away an old file between the listing and the reading.
-            if files[path] or not isinstance(error, FileNotFoundError):
-                problems.add(f"{path}: {error.strerror}")
+        with reading(path, problems, named=files[path]), open_transcript(path) as stream:
+            yield from transcript.events(stream)
 
 
-def _find(paths: Iterable[Path], problems: Problems) -> dict[Path, bool]:
-    """Each file once, and whether it was named rather than found in a folder."""
+@contextmanager
+def reading(path: Path, problems: Problems, *, named: bool) -> Iterator[None]:
+    """Makes a problem of what reading the file raises."""
+    try:
+        yield
+    except (EOFError, zstd.ZstdError):
+        problems.add(f"{path}: the compressed data is damaged or cut short")
+    except OSError as error:
+        # An agent may clear away an old file between the listing and the reading.
+        if named or not isinstance(error, FileNotFoundError):
+            problems.add(f"{path}: {error.strerror}")
+
+
+def find_files(paths: Iterable[Path], problems: Problems) -> dict[str, tuple[Path, bool]]:
+    """Each file once, under its real path, and whether it was named rather than found in a folder."""
     found: dict[str, tuple[Path, bool]] = {}
     for path in paths:
         if path == STDIN or not os.path.isdir(path):  # noqa: PTH112 (never raises)
@@ -87,7 +99,7 @@ def _find(paths: Iterable[Path], problems: Problems) -> dict[Path, bool]:
         else:
             for file in _walk(path, problems):
                 found.setdefault(os.path.realpath(file), (file, False))
-    return dict(found.values())
+    return found
 
 
 def _walk(folder: Path, problems: Problems) -> Iterator[Path]:
@@ -103,14 +115,14 @@ def _is_pipe(path: Path) -> bool:
     return False
 
 
-def _age(path: Path) -> tuple[int, int, Path]:
+def age(path: Path) -> tuple[int, int, Path]:
     """A file is as old as its header or first event: copying and syncing change the file system's times."""
     # A pipe can be read only once. A file that cannot be read is reported when its turn comes.
     with suppress(*UNREADABLE):
         if path != STDIN and path.is_file():
             modified = path.stat().st_mtime_ns // 1_000_000
             transcript = Transcript(path, Problems(lambda _: None), named=False)
-            with _open(path) as stream:
+            with open_transcript(path) as stream:
                 first = next(transcript.events(stream), None)
             # The events that a pi fork copies keep their times, so only its header tells it from the original.
             began = (transcript.reader and transcript.reader.began()) or (first and first.time)
@@ -118,7 +130,7 @@ def _age(path: Path) -> tuple[int, int, Path]:
     return sys.maxsize, 0, path
 
 
-def _open(path: Path) -> AbstractContextManager[BinaryIO]:
+def open_transcript(path: Path) -> AbstractContextManager[BinaryIO]:
     if is_compressed(path):
         return cast(BinaryIO, zstd.open(path))
     # Not sys.stdin itself, whose lock Python needs at exit while a reader may still be waiting for a line.
