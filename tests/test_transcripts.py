@@ -10,14 +10,17 @@ from hypothesis import strategies as st
 
 from stats.decoder import decode_event, encode_event
 from streams.ingest import transcript
-from streams.ingest.files import default_folders
+from streams.ingest.files import default_folders, zstd
 from streams.ingest.readers import READERS, Origin, recognise
 from streams.ingest.readers.lines import is_half_written
 from tests.transcript_samples import (
     CONVERSATIONS,
+    FAILED,
     SECRET,
+    codex_header,
     events_of,
     jsonl,
+    pi_header,
     read,
     response,
     result,
@@ -42,7 +45,7 @@ def file(tmp_path, lines):
 def assert_whole(events):
     [(session, stats)] = sessions_of(events).items()
     assert (session, stats.turns, stats.input_tokens, stats.output_tokens) == ("s1", 2, 30, 12)
-    assert tools_of(stats) == {"Bash": (1, 1, 14)}
+    assert tools_of(stats) == {"Bash": (1, 1, 28)}
     assert stats.cost.micro_usd == 30 * 3 + 12 * 15
 
 
@@ -61,6 +64,25 @@ def test_a_file_saved_on_windows_gives_the_same_events(file):
     clean = events_of(file)
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n") + b"\r\n  \r\n")
     assert events_of(file) == clean
+
+
+def test_a_compressed_file_gives_the_same_events(file):
+    clean, whole = events_of(file), file.read_bytes()
+    file.unlink()
+    write(file.with_suffix(".jsonl.zst"), [zstd.compress(whole[:100]), zstd.compress(whole[100:])])
+    assert events_of(file.parent) == clean
+
+
+@pytest.mark.parametrize("damaged", [b"rubbish", zstd.compress(jsonl(CONVERSATIONS["codex"]))[:-9]], ids=range(2))
+def test_a_damaged_compressed_file_is_reported_and_stops_nothing(file, damaged):
+    other = write(file.with_name("other.jsonl.zst"), [damaged])
+    events, reported, failures = read(file.parent)
+    assert_whole(events)
+    assert (reported, failures) == ([f"{other}: the compressed data is damaged or cut short"], 1)
+
+
+def test_all_events_of_a_file_have_the_same_label_names(file):
+    assert len({tuple(event.labels or ()) for event in events_of(file)}) == 1
 
 
 def test_blank_lines_change_no_figure(file):
@@ -110,7 +132,7 @@ def test_a_line_past_the_limit_is_refused_alone(file, lines, monkeypatch):
 
 def test_half_a_surrogate_pair_is_three_bytes(file):
     file.write_bytes(file.read_bytes().replace(rb"\u00e9", rb"\ud83d\ud83d\ude00\\ud83d"))
-    assert tools_of(total_of(events_of(file))) == {"Bash": (1, 1, len(SECRET) + 3 + 4 + 6)}
+    assert tools_of(total_of(events_of(file))) == {"Bash": (1, 1, len(FAILED + SECRET) + 3 + 4 + 6)}
 
 
 def test_a_reader_can_be_saved_and_loaded_between_any_lines(file):
@@ -147,6 +169,10 @@ FLEET = [
     ],
     CONVERSATIONS["wcode"],
     CONVERSATIONS["plain"],
+    CONVERSATIONS["codex"],
+    [codex_header("fork", 30, forked_from_id="s1"), *CONVERSATIONS["codex"]],
+    CONVERSATIONS["pi"],
+    [pi_header("fork", 30), *CONVERSATIONS["pi"][1:]],
 ]
 
 
@@ -155,23 +181,23 @@ def assert_same_total(folder, prefixes, order):
     for number, length in [*prefixes, *((number, None) for number in order)]:
         shipped += events_of(write(folder / f"{number}.jsonl", FLEET[number][:length]))
     total = total_of(shipped)
-    assert (total.turns, total.input_tokens, total.output_tokens) == (7, 120, 38)
-    assert tools_of(total) == {"Bash": (4, 3, 52), "Read": (1, 0, 3)}
+    assert (total.turns, total.input_tokens, total.output_tokens) == (11, 180, 62)
+    assert tools_of(total) == {"Bash": (6, 5, 136), "Read": (1, 0, 3)}
 
 
-PREFIXES = st.tuples(st.integers(0, 3), st.integers(0, 7))
+PREFIXES = st.tuples(st.integers(0, len(FLEET) - 1), st.integers(0, 8))
 # Where the two copies have written a call and not yet its result.
 OPEN_CALLS = [(0, 2), (0, 4), (1, 2), (1, 4)]
 
 
-@given(st.lists(PREFIXES, max_size=8), st.permutations(range(4)))
+@given(st.lists(PREFIXES, max_size=8), st.permutations(range(len(FLEET))))
 def test_any_prefixes_in_any_order_and_then_all_give_the_same_total(tmp_path_factory, prefixes, order):
     assert_same_total(tmp_path_factory.mktemp("fleet"), prefixes, order)
 
 
 @pytest.mark.parametrize("prefix", OPEN_CALLS)
 def test_a_result_from_one_copy_joins_its_call_from_another(tmp_path, prefix):
-    assert_same_total(tmp_path, [prefix, (1 - prefix[0], None)], range(4))
+    assert_same_total(tmp_path, [prefix, (1 - prefix[0], None)], range(len(FLEET)))
 
 
 def test_files_go_by_their_first_event_and_not_by_name_or_file_time(tmp_path):
@@ -216,7 +242,11 @@ def test_plain_lines_that_are_no_events_are_reported(tmp_path):
 def test_default_folders_are_those_that_exist(home, tmp_path, monkeypatch):
     assert default_folders() == []
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path))
-    folders = [tmp_path / "projects", home / ".claude/projects", home / ".local/share/wcode/sessions"]
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path))
+    folders = [tmp_path / "projects", home / ".claude/projects", tmp_path / "sessions", home / ".codex/sessions"]
+    folders += [
+        home / name for name in (".codex/archived_sessions", ".pi/agent/sessions", ".local/share/wcode/sessions")
+    ]
     for folder in folders:
         folder.mkdir(parents=True)
     assert default_folders() == folders

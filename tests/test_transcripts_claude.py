@@ -1,15 +1,18 @@
 """The ways in which Claude Code's transcripts invite a wrong count."""
 
+from functools import partial
+
 import pytest
 
 from tests.transcript_samples import (
     MODEL,
     claude_line,
-    events_of,
+    events_of_files,
     read,
     response,
     result,
     sessions_of,
+    tokens,
     tools_of,
     toolu,
     total_of,
@@ -19,16 +22,7 @@ from tests.transcript_samples import (
 
 @pytest.fixture
 def events(tmp_path):
-    def of(*files):
-        for number, lines in enumerate(files):
-            write(tmp_path / f"{number}.jsonl", lines)
-        return events_of(tmp_path)
-
-    return of
-
-
-def tokens(stats):
-    return stats.turns, stats.input_tokens, stats.output_tokens
+    return partial(events_of_files, tmp_path)
 
 
 def test_the_lines_of_a_response_are_one_turn_with_all_their_calls(events):

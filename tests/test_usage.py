@@ -17,7 +17,10 @@ def usage(capsys):
     return run
 
 
-@pytest.mark.parametrize("folder", ["claude/claude-code-log", "claude/irrlicht"])
+@pytest.mark.parametrize(
+    "folder",
+    ["claude/claude-code-log", "claude/irrlicht", "codex/irrlicht", "codex/langsmith-codex-plugins", "pi/irrlicht"],
+)
 def test_real_transcripts_give_the_published_totals(usage, shared, folder):
     code, out, err = usage(shared / "transcripts" / folder, "--json")
     sessions, total = json.loads(out).values()

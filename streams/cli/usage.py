@@ -11,8 +11,9 @@ from stats import SessionStats, aggregate
 from stats.meter import Meter
 from streams.cli import flags
 from streams.cli.terminal import printable, say
-from streams.ingest.files import paths_or_default, read_events
+from streams.ingest.files import paths_or_default
 from streams.ingest.problems import Problems
+from streams.ingest.read_ahead import read_ahead
 from streams.prices import load_prices
 from streams.settings import load_settings
 
@@ -29,9 +30,10 @@ def run(
 
     With no path, it takes the folders of the agents found on this machine.
     """
-    meter = Meter(load_prices(load_settings(config, prices=prices).prices))
-    problems = Problems(say)
-    meter.fold(read_events(paths_or_default(paths), problems), now=time.time_ns() // 1_000_000)
+    price_list = load_prices(load_settings(config, prices=prices).prices)
+    meter, problems = Meter(price_list), Problems(say)
+    with read_ahead(paths_or_default(paths), problems) as events:
+        meter.fold(events, now=time.time_ns() // 1_000_000)
     sessions = meter.sessions()
     (_print_json if as_json else _print_lines)(sessions, aggregate(sessions.values()))
     for model, turns in meter.unpriced_turns().items():

@@ -1,5 +1,6 @@
 """What a reader is: a state machine that turns the lines of one file, in order, into events."""
 
+from datetime import datetime
 from pathlib import PurePath, PureWindowsPath
 from typing import Any, ClassVar
 
@@ -71,10 +72,20 @@ def time_to_send(time: str | int | float | None) -> str | int | float | None:
     if time is None:
         return None
     try:
-        ms = epoch_ms(time)
+        ms = _javascript_ms(time) or epoch_ms(time)
     except ValueError as error:
         raise Rejected(f"time: {error}") from None
     return ms if ms >= SMALLEST_MS else time
+
+
+def _javascript_ms(time: str | int | float) -> int | None:
+    """A quick way for the one spelling that nearly every line has, 2026-03-01T09:00:00.000Z."""
+    if type(time) is str and time[4::3] == "--T::.Z" and len(time) == 24:
+        try:
+            return round(datetime.fromisoformat(time).timestamp() * 1000)
+        except ValueError:
+            pass
+    return None
 
 
 def drop_output(event: Event) -> Event:

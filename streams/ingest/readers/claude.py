@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from stats.decoder import Event, convert_event
+from stats.decoder import Event
 
 from .base import Origin, Signature, event_id, project_of, time_to_send
 from .claude_line import Line, Message, Usage, decode_claude_line
-from .copied import CopiedHistoryReader, Fields
+from .copied import CopiedHistoryReader, Fields, unique_events
 
 
 class ClaudeReader(CopiedHistoryReader, tag="claude-code"):
@@ -37,11 +37,9 @@ class ClaudeReader(CopiedHistoryReader, tag="claude-code"):
             name = entry.message.id or entry.request_id or entry.uuid or event_id(session, origin.number, line)
             found = self._response(name, entry, entry.message)
         time = time_to_send(entry.timestamp)
-        shared = {"session": session, "unique": True, "time": time, "labels": self._labels(entry)}
-        return [convert_event(fields | shared) for fields in found]
+        return unique_events(list(found), session, time, self._labels(entry))
 
     def _labels(self, entry: Line) -> dict[str, str | None]:
-        """All of them, nulls included: labels stick to a session, and these events may overtake each other."""
         return {
             "agent": "claude-code",
             "agent_version": entry.version,

@@ -3,12 +3,12 @@
 import re
 from typing import ClassVar
 
-from stats.decoder import Event, convert_event
+from stats.decoder import Event
 from stats.message import Rejected
 
 from .base import Origin, Signature, event_id, project_of, time_to_send
 from .codex_line import LINE, PAYLOAD, Payload, TokenInfo, Tokens, tells_of_failure
-from .copied import CopiedHistoryReader, Fields
+from .copied import CopiedHistoryReader, Fields, unique_events
 from .lines import decode_line
 
 _ENVELOPES = ("response_item", "event_msg")
@@ -66,8 +66,7 @@ class CodexReader(CopiedHistoryReader, tag="codex"):
         self.session = self.session or _session_from_name(origin)
         labels = {"agent": "codex", "agent_version": self.version, "project": self.project, "subagent": self.subagent}
         time = time_to_send(entry.timestamp) or self.created
-        shared = {"session": self.session, "unique": True, "time": time, "labels": labels}
-        return [convert_event(fields | shared) for fields in self._counted(kind, payload)]
+        return unique_events(self._counted(kind, payload), self.session, time, labels)
 
     def _remember(self, kind: str, payload: Payload, time: str | int | float | None) -> None:
         self.project = self.project or project_of(payload.cwd or "")

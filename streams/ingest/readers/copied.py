@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from stats.claims import RESULT_ENDING
+from stats.decoder import Event, convert_event
 
 from .base import Reader, event_id
 
@@ -15,6 +16,21 @@ OPEN_CALLS_KEPT = 1000
 _RANDOM_CALL_ID = re.compile(r"toolu_\w{20,}|call_[A-Za-z0-9]{24}")
 
 Fields = dict[str, Any]
+
+
+def unique_events(
+    found: list[Fields], session: str, time: str | int | float | None, labels: dict[str, str | None]
+) -> list[Event]:
+    """`time` has passed `time_to_send`. Give every label, nulls included: these events may overtake each other."""
+    events = []
+    for fields in found:
+        fields.update(session=session, unique=True, time=time, labels=labels)
+        try:
+            events.append(msgspec.convert(fields, Event))
+        except msgspec.ValidationError:
+            # Twice as slow, with checks that decoded JSON has no need of, but it words the reason.
+            events.append(convert_event(fields))
+    return events
 
 
 class CopiedHistoryReader(Reader):

@@ -4,11 +4,11 @@ from typing import ClassVar
 
 import msgspec
 
-from stats.decoder import Event, convert_event
+from stats.decoder import Event
 from stats.message import Rejected
 
 from .base import SIGNATURE, Origin, Signature, event_id, project_of, time_to_send
-from .copied import CopiedHistoryReader, Fields
+from .copied import CopiedHistoryReader, Fields, unique_events
 from .lines import Count, decode_line
 
 
@@ -95,8 +95,8 @@ class PiReader(CopiedHistoryReader, tag="pi"):
             return []
         time = time_to_send(entry.timestamp)
         session = self.session or origin.path.stem.rpartition("_")[2]
-        shared = {"session": session, "unique": True, "time": time, "labels": {"agent": "pi", "project": self.project}}
-        return [convert_event(fields | shared) for fields in self._counted(entry, str(time or origin.number))]
+        found = self._counted(entry, str(time or origin.number))
+        return unique_events(found, session, time, {"agent": "pi", "project": self.project})
 
     def _remember(self, entry: Entry) -> None:
         if model := entry.model_id or entry.model:
