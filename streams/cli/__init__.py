@@ -28,6 +28,7 @@ from streams.errors import Failure
 COMMANDS = {
     "up": "Run everything on this machine, and follow transcripts.",
     "worker": "Run one worker. Start more to scale.",
+    "serve": "Take events and spans over HTTP.",
     "ship": "Send transcripts, without their content.",
     "usage": "Sum up transcripts, with no Kafka and no server.",
     "recount": "Have all events counted again, at today's prices.",

@@ -1,7 +1,6 @@
 """`agenttally up`: everything on one machine."""
 
 import asyncio
-import ipaddress
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -16,6 +15,7 @@ from streams.cli.logs import start_logging
 from streams.cli.running import run_until_stopped
 from streams.cli.terminal import printable, say
 from streams.errors import Failure, WrongCall
+from streams.http_settings import is_loopback
 from streams.ingest.files import STDIN, default_folders
 from streams.ingest.shipper import ship
 from streams.kafka.cluster import Cluster
@@ -48,10 +48,15 @@ def run(
     log_level: flags.LogLevel = None,
     config: flags.Config = None,
 ) -> None:
-    """Run Kafka, a worker and a shipper here, and print the fleet's summary as it changes.
+    """Run Kafka, a worker, the server and a shipper here, and print the fleet's summary as it changes.
 
     With no path, it takes the folders of the agents found on this machine, but only on the embedded Kafka.
     """
+    # Late, so that the help does not wait for FastAPI.
+    from streams.serve.guards import refuse_unguarded
+    from streams.serve.server import address_of, run_server
+    from streams.worker.probes import listen_on
+
     settings = load_settings(
         config,
         kafka=kafka,
@@ -65,9 +70,12 @@ def run(
         log_format=log_format,
         log_level=log_level,
     )
+    refuse_unguarded(settings)
+    listener = listen_on(settings.listen)
     price_list, paths = load_prices(settings.prices), _paths_to_ship(paths, no_ship, settings)
     start_logging(settings)
     with ExitStack() as running:
+        running.enter_context(listener)
         jobs, partitions = [], PARTITIONS
         if settings.kafka is None:
             from streams.kafka.embedded import EmbeddedKafka
@@ -79,10 +87,12 @@ def run(
             jobs.append(_watch_broker(broker))
         from streams.worker.worker import run_worker  # late, so that the help does not wait for Faust
 
+        say(f"Server: {address_of(listener, settings)}")
         say(f"Kafka: {settings.kafka}")
         status = Status()
         jobs += [
             run_worker(settings, price_list, status, accept_gap=accept_gap, partitions=partitions),
+            run_server(listener, settings, partitions),
             _print_summaries(settings),
         ]
         run_until_stopped(*jobs, _ship(paths, settings, status))
@@ -97,19 +107,12 @@ def _paths_to_ship(paths: list[Path] | None, no_ship: bool, settings: Settings) 
     if paths or no_ship:
         return paths or []
     # A user's own history goes nowhere that others can read unless they ask for it.
-    if settings.kafka is not None or not _is_loopback(split_address(settings.listen)[0]):
+    if settings.kafka is not None or not is_loopback(split_address(settings.listen)[0]):
         say("Shipping nothing, since others may read this fleet: give a path to ship it.")
         return []
     folders = default_folders()
     say(f"Shipping {', '.join(map(str, folders))}" if folders else "No agent's transcripts were found on this machine.")
     return folders
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 async def _watch_broker(broker: "EmbeddedKafka") -> None:

@@ -1,6 +1,7 @@
 """Puts events into the events topic, without their content."""
 
 import asyncio
+from collections import deque
 from collections.abc import Iterable
 from typing import Self
 
@@ -13,25 +14,62 @@ from streams.kafka.client import TROUBLE, Client, describe
 from streams.kafka.cluster import Cluster
 from streams.kafka.homes import id_home, session_home
 from streams.kafka.producer import Outbox, Producer
+from streams.kafka.topic_ids import topic_ids
 from streams.kafka.topics import PARTITIONS, Topics
 from streams.settings import Settings
 
 _PATIENCE_SECONDS = 20  # outlasts the election of a new leader
+_SLOWEST_BYTES_A_SECOND = 2**20
+_WRITE_BYTES = 4 * 2**20
+_FITS_ANY_TOPIC = 2**19
+_BETWEEN_PAUSES = 4096  # records, so that the loop's other tasks wait for milliseconds at most
 
 
 class KafkaAway(Away):
     """Kafka could not be reached, or did not store the events in time. Some may be stored. It may pass."""
 
 
-class EventSender:
-    """Any number of tasks may send at once; what gathers during one write goes out in the next."""
+class TooLarge(Failure):
+    """The topic does not take one of the events. Others may be stored."""
 
-    def __init__(self, settings: Settings, partitions: int = PARTITIONS) -> None:
+
+class Parcel:
+    """Events that are sent together. Each is encoded as it is added, so its content is not held."""
+
+    def __init__(self, events: Iterable[Event] = ()) -> None:
+        self.records: list[tuple[bool, str, bytes]] = []  # whether the key is an id, the key and the value
+        self.size = 0
+        self.fits_any_topic = True
+        for event in events:
+            self.add(event)
+
+    def add(self, event: Event) -> None:
+        value = encode_event(event)
+        self.records.append(
+            (True, event.id, value) if event.unique and event.id else (False, event.session or "", value)
+        )
+        self.size += len(value)
+        if len(value) > _FITS_ANY_TOPIC:
+            self.fits_any_topic = False
+
+
+_Order = tuple[Parcel, asyncio.Future[str | None]]
+
+
+class EventSender:
+    """Any number of tasks may send at once; what gathers during one write goes out in the next.
+
+    It tries again only under the same sequence numbers, which Kafka stores once. What failed is never sent later.
+    """
+
+    def __init__(self, settings: Settings, partitions: int = PARTITIONS, patience: float = _PATIENCE_SECONDS) -> None:
         self._topic, self._create, self._new_partitions = Topics.of(settings).events, settings.create_topics, partitions
-        self._client = Client(Cluster.of(settings))
+        self._client, self._patience = Client(Cluster.of(settings)), patience
         self._producer: Producer | None = None
-        self._waiting: list[tuple[list[Event], asyncio.Future[None]]] = []
+        self._waiting: deque[_Order] = deque()
         self._writer: asyncio.Task[None] | None = None
+        self.stream: str | None = None
+        """The id of the topic at the last write. One that is made again has another; before Kafka 2.8 it has none."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -42,45 +80,80 @@ class EventSender:
         self._client.close()
 
     async def send(self, events: Iterable[Event]) -> None:
-        """Returns when Kafka has stored all. Each event needs its `session`."""
-        stored = asyncio.get_running_loop().create_future()
-        self._waiting.append((list(events), stored))
+        """Returns when Kafka has stored all. Each event needs its `session`. With none, it only updates `stream`."""
+        await self.store(Parcel(events))
+
+    async def store(self, parcel: Parcel) -> str | None:
+        """Returns the stream that has stored it."""
+        stored: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+        self._waiting.append((parcel, stored))
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write_all())
-        await stored
+        return await stored
 
     async def _write_all(self) -> None:
-        while self._waiting:
-            waiting, self._waiting = self._waiting, []
+        while orders := self._next_orders():
             failure = None
             try:
-                await self._write([event for events, _ in waiting for event in events])
+                await self._write([parcel for parcel, _ in orders])
             except Exception as error:
                 self._producer, failure = None, self._explained(error)
-            for _, stored in waiting:
+            if isinstance(failure, KafkaAway):  # the others would only wait as long again
+                orders += self._waiting
+                self._waiting.clear()
+            for _, stored in orders:
                 if not stored.done():
-                    stored.set_exception(failure) if failure else stored.set_result(None)
+                    stored.set_exception(failure) if failure else stored.set_result(self.stream)
 
-    async def _write(self, events: list[Event]) -> None:
+    def _next_orders(self) -> list[_Order]:
+        """A parcel that the topic may refuse goes alone, so that it fails no other."""
+        orders: list[_Order] = []
+        size = 0
+        while self._waiting and size < _WRITE_BYTES:
+            parcel, stored = self._waiting[0]
+            if orders and not (parcel.fits_any_topic and orders[0][0].fits_any_topic):
+                break
+            self._waiting.popleft()
+            if not stored.cancelled():
+                orders.append((parcel, stored))
+                size += parcel.size
+        return orders
+
+    async def _write(self, parcels: list[Parcel]) -> None:
         name = self._topic.name
-        async with asyncio.timeout(_PATIENCE_SECONDS):
-            if self._producer is None:
+        async with asyncio.timeout(self._patience):
+            producer = await self._current_producer()
+        partitions, outbox = self._client.partitions(name), Outbox(transactional=False)
+        for parcel in parcels:
+            for count, (by_id, key, value) in enumerate(parcel.records, 1):
+                home = id_home(key, partitions) if by_id else session_home(key, partitions)
+                outbox.to(name, home).add(key.encode(), value)
+                if not count % _BETWEEN_PAUSES:
+                    await asyncio.sleep(0)
+        async with asyncio.timeout(self._patience + sum(parcel.size for parcel in parcels) / _SLOWEST_BYTES_A_SECOND):
+            await producer.send(outbox)
+
+    async def _current_producer(self) -> Producer:
+        """Looks at the topic before each write: in a cluster that was made again, our producer id is another's."""
+        while True:
+            try:
                 await admin.ensure(self._client, [self._topic], self._new_partitions, create=self._create)
-                self._producer = Producer(self._client)
-                await self._producer.start()
-            partitions, outbox = self._client.partitions(name), Outbox(transactional=False)
-            for event in events:
-                if event.unique and event.id:
-                    key, home = event.id, id_home(event.id, partitions)
-                else:
-                    key = event.session or ""
-                    home = session_home(key, partitions)
-                outbox.to(name, home).add(key.encode(), encode_event(event))
-            await self._producer.send(outbox)
+                stream = (await topic_ids(self._client, [self._topic.name])).get(self._topic.name)
+                if stream is None and self.stream is not None:
+                    raise errors.UnknownTopicOrPartitionError(f"a broker does not know the topic {self._topic.name}")
+                break
+            except TROUBLE:
+                if self._producer is None:  # Kafka was not there before either
+                    raise
+            await asyncio.sleep(0.2)
+        if self._producer is None or stream != self.stream:
+            self._producer, self.stream = Producer(self._client), stream
+            await self._producer.start()
+        return self._producer
 
     def _explained(self, error: Exception) -> Exception:
         if isinstance(error, errors.MessageSizeTooLargeError):
-            return Failure(f"an event is larger than max.message.bytes of the topic {self._topic.name}")
+            return TooLarge(f"an event is larger than max.message.bytes of the topic {self._topic.name}")
         if isinstance(error, TROUBLE):
             return KafkaAway(f"cannot store events in Kafka at {self._client.cluster.servers}: {describe(error)}")
         return error

@@ -1,0 +1,53 @@
+"""`POST /v1/events`."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
+
+from streams.ingest.http_batch import MOST_FAULTS, Fault, read_batch
+from streams.ingest.http_intake import STREAM_HEADER, Intake
+
+EVENTS_PATH = "/v1/events"
+
+_EVENT = {"allOf": [{"$ref": "#/components/schemas/AgentMessage"}, {"required": ["session"]}]}
+_BODY = {
+    "application/json": {"schema": {"anyOf": [_EVENT, {"type": "array", "items": _EVENT}]}},
+    "application/x-ndjson": {"schema": {"type": "string"}},
+}
+
+
+class Accepted(BaseModel):
+    accepted: int
+
+
+class Invalid(BaseModel):
+    detail: str
+    errors: list[Fault] = Field(max_length=MOST_FAULTS)
+
+
+_ANSWERS: dict[int | str, dict[str, Any]] = {
+    200: {
+        "model": Accepted,
+        "description": "Kafka has stored all",
+        "headers": {STREAM_HEADER: {"description": "The id of the events topic", "schema": {"type": "string"}}},
+    },
+    422: {"model": Invalid, "description": "An event is invalid, and nothing is stored"},
+}
+
+
+def events_router(intake: Intake) -> APIRouter:
+    router = APIRouter()
+
+    @router.post(EVENTS_PATH, responses=_ANSWERS, openapi_extra={"requestBody": {"content": _BODY}})
+    async def post_events(request: Request) -> JSONResponse:
+        """Store one event, an array or JSON Lines, without their content."""
+        async with intake.body(request) as body:
+            parcel, faults = await read_batch(body)
+            if faults:
+                detail = f"nothing was stored; the event at position {faults[0].position}: {faults[0].reason}"
+                return JSONResponse(Invalid(detail=detail, errors=faults).model_dump(), 422)
+            return JSONResponse({"accepted": len(parcel.records)}, headers=await intake.store(parcel))
+
+    return router

@@ -1,0 +1,1 @@
+"""The server: HTTP ingest, and all that reads the output topics."""

@@ -1,0 +1,68 @@
+"""The server's routes, put together behind its guards."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from stats.message import AgentMessage
+from streams.ingest.http_events import EVENTS_PATH, events_router
+from streams.ingest.http_intake import Intake
+from streams.kafka.sender import EventSender
+from streams.serve.guards import Guards
+from streams.serve.probes import PROBE_PATHS, Unready, probes_router
+from streams.settings import Settings
+
+INGEST_PATHS = {EVENTS_PATH}
+PUBLIC_PATHS = {*PROBE_PATHS, "/openapi.json"}  # they need no token, so they must give out no data
+
+
+class Refusal(BaseModel):
+    detail: str
+
+
+_INGEST_REFUSALS = {
+    400: "The body cannot be unpacked or decoded",
+    401: "The ingest token is missing or wrong",
+    403: "The Host or Origin is foreign",
+    408: "The body did not arrive in time",
+    413: "The body is too large",
+    415: "The body's encoding is unknown",
+    503: "Kafka is away or the server is busy; try again after Retry-After",
+}
+
+
+def build_app(settings: Settings, sender: EventSender, unready: Unready) -> FastAPI:
+    app = _App(
+        title="agenttally",
+        version=version("agenttally"),
+        # The pages of documentation load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        # Or OTEL_* variables that are meant for agents would have the server report on itself, to itself.
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
+    )
+    app.add_middleware(Guards, settings=settings, ingest=INGEST_PATHS, public=PUBLIC_PATHS)
+    app.include_router(probes_router(unready))
+    intake = Intake(sender)
+    for router in (events_router(intake),):
+        app.include_router(
+            router,
+            # This only describes the token, which the guards check.
+            dependencies=[Depends(HTTPBearer(scheme_name="ingest_token", auto_error=False))],
+            responses={code: {"model": Refusal, "description": text} for code, text in _INGEST_REFUSALS.items()},
+        )
+    return app
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """With the event, which is decoded by hand and so is no route's parameter."""
+        description = super().openapi()
+        _, event = models_json_schema([(AgentMessage, "validation")], ref_template="#/components/schemas/{model}")
+        description["components"]["schemas"] |= event["$defs"]
+        return description

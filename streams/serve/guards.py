@@ -1,0 +1,107 @@
+"""Who may ask what: tokens, and the `Host` and `Origin` checks that keep other web sites out."""
+
+import hashlib
+import hmac
+import ipaddress
+from collections.abc import Collection
+from urllib.parse import urlsplit
+
+from pydantic import SecretStr
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from streams.errors import WrongCall
+from streams.http_settings import is_loopback
+from streams.settings import ENV_PREFIX, Settings, split_address
+
+
+def refuse_unguarded(settings: Settings) -> None:
+    if set(settings.ingest_token) & set(settings.read_token):
+        raise WrongCall("ingest_token and read_token must differ, or every sender could read")
+    if is_loopback(split_address(settings.listen)[0]):
+        return
+    missing = [] if settings.ingest_token else [f"{ENV_PREFIX}INGEST_TOKEN"]
+    if not settings.read_token and settings.read_auth != "proxy":
+        missing.append(f'{ENV_PREFIX}READ_TOKEN (or read_auth = "proxy")')
+    if missing:
+        raise WrongCall(f"others can reach {settings.listen}, so set {' and '.join(missing)}")
+
+
+class Guards:
+    """ASGI middleware. A path that is neither `ingest` nor `public` is for readers, so a new route starts closed."""
+
+    def __init__(self, app: ASGIApp, settings: Settings, ingest: Collection[str], public: Collection[str]) -> None:
+        self._app, self._ingest_paths, self._public_paths = app, ingest, public
+        self._senders = _Keyring(settings.ingest_token)
+        self._readers = _Keyring(settings.read_token if settings.read_auth == "token" else ())
+        own = split_address(settings.listen)[0].lower()
+        self._local = is_loopback(own)
+        self._public = _site(settings.public_url or "")
+        self._names = {own, self._public[1]} if self._public else {own}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._refusal(scope["path"], Headers(scope=scope)) if scope["type"] == "http" else None
+        await (refusal or self._app)(scope, receive, send)
+
+    def _refusal(self, path: str, headers: Headers) -> JSONResponse | None:
+        host, origin = headers.get("host", ""), headers.get("origin")
+        if origin is not None and not self._is_own_origin(origin, host):
+            return _refuse(403, "the Origin is another site; if it is this server's address, set public_url")
+        if path in self._public_paths:
+            if not self._local:  # probes come under any name, and these paths give out no data
+                return None
+        else:
+            scheme, _, token = headers.get("authorization", "").partition(" ")
+            token = token.strip() if scheme.lower() == "bearer" else ""
+            sends = path in self._ingest_paths
+            keyring, name = (self._senders, "ingest_token") if sends else (self._readers, "read_token")
+            if keyring.holds(token):  # no other site knows it, so any name will do: a container's, a service's
+                return None
+            if keyring.digests or (not sends and self._senders.holds(token)):
+                return _refuse(401, f"this needs the header Authorization: Bearer <{name}>")
+        if not self._is_own_host(host):
+            return _refuse(403, "the Host is not a name of this server; if it should be, set public_url")
+        return None
+
+    def _is_own_origin(self, origin: str, host: str) -> bool:
+        site = _site(origin)
+        return site is not None and site in (self._public, _site(f"{site[0]}://{host}"))
+
+    def _is_own_host(self, host: str) -> bool:
+        """Another site can point its own name at this server, but cannot pass for a bare address."""
+        if (site := _site(f"http://{host}")) is None:
+            return False
+        return site[1] in self._names or is_loopback(site[1]) or (not self._local and _is_address(site[1]))
+
+
+class _Keyring:
+    """Compares digests, and all of them, so that the time tells nothing of a token or its length."""
+
+    def __init__(self, tokens: Collection[SecretStr]) -> None:
+        self.digests = [hashlib.sha256(token.get_secret_value().encode()).digest() for token in tokens]
+
+    def holds(self, token: str) -> bool:
+        digest = hashlib.sha256(token.encode()).digest()
+        return sum(hmac.compare_digest(digest, known) for known in self.digests) > 0
+
+
+def _site(url: str) -> tuple[str, str, int] | None:
+    try:
+        parts = urlsplit(url)
+        port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+    except (ValueError, KeyError):
+        return None
+    return (parts.scheme, parts.hostname, port) if parts.hostname and "@" not in parts.netloc else None
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def _refuse(status: int, reason: str) -> JSONResponse:
+    return JSONResponse({"detail": reason}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)

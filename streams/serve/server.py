@@ -1,0 +1,67 @@
+"""Runs the app and its background tasks in the caller's event loop."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import uvicorn
+
+from streams.kafka.sender import EventSender
+from streams.kafka.topics import PARTITIONS
+from streams.serve.app import build_app
+from streams.serve.probes import Unready, watch_kafka
+from streams.settings import Settings
+
+_PATIENCE_SECONDS = 4  # for Kafka: senders get their 503 before they give up, which OTLP's exporters do after 10 s
+_LAST_REQUESTS_SECONDS = 10
+
+
+def address_of(listener: socket.socket, settings: Settings) -> str:
+    """Where people find the server."""
+    host, port = listener.getsockname()[:2]
+    return settings.public_url or (f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+
+
+async def run_server(listener: socket.socket, settings: Settings, partitions: int = PARTITIONS) -> None:
+    """Until it is cancelled or a background task fails. It first answers the requests in hand."""
+    logging.getLogger("uvicorn").setLevel(logging.ERROR)  # it warns of every malformed request
+    unready: Unready = {}
+    async with EventSender(settings, partitions, _PATIENCE_SECONDS) as sender:
+        config = uvicorn.Config(
+            build_app(settings, sender, unready),
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            headers=[("X-Content-Type-Options", "nosniff")],
+            timeout_keep_alive=75,  # longer than a load balancer's, which would send into a closing connection
+            timeout_graceful_shutdown=_LAST_REQUESTS_SECONDS,
+        )
+        await _serve(_Server(config), listener, background=[watch_kafka(settings, unready)])
+
+
+async def _serve(server: uvicorn.Server, listener: socket.socket, background: list[Coroutine[Any, Any, None]]) -> None:
+    tasks = [asyncio.create_task(job) for job in background]
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        done, _ = await asyncio.wait([serving, *tasks], return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+    finally:
+        server.should_exit = True
+        await asyncio.wait([serving])
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are the command's, which may have more to stop."""
+        yield
