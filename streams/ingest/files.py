@@ -71,10 +71,15 @@ def read_events(paths: Iterable[Path], problems: Problems, labels: Mapping[str, 
 def oldest_first(paths: Iterable[Path], problems: Problems) -> list[tuple[Path, bool]]:
     """Each file under these paths, and whether it was named."""
     files = dict(find_files(paths, problems).values())
-    for path in sorted(files, key=age) if len(files) > 1 else files:
-        transcript = Transcript(Path("stdin") if path == STDIN else path, problems, named=files[path], labels=labels)
-        with reading(path, problems, named=files[path]), open_transcript(path) as stream:
-            yield from transcript.events(stream)
+    return [(path, files[path]) for path in (sorted(files, key=age) if len(files) > 1 else files)]
+
+
+def file_events(
+    path: Path, named: bool, problems: Problems, labels: Mapping[str, str] | None = None
+) -> Iterator[Event]:
+    transcript = Transcript(Path("stdin") if path == STDIN else path, problems, named=named, labels=labels)
+    with reading(path, problems, named=named), open_transcript(path) as stream:
+        yield from transcript.events(stream)
 
 
 @contextmanager
