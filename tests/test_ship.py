@@ -1,17 +1,19 @@
 """The `ship` command, on a real broker."""
 
-import asyncio
 import json
 import time
+from unittest.mock import patch
+from unittest.mock import patch
+from unittest.mock import patch
 
 import pytest
 from confluent_kafka import Consumer, KafkaError, TopicPartition
-from streams.kafka.sender import EventSender
+from confluent_kafka.admin import AdminClient
 
 from stats.decoder import decode_event
 from streams.cli import main
-from streams.ingest import shipper
-from streams.settings import load_settings
+from streams.ingest import backlog, positions, whole_lines
+from tests.processes import eventually
 from tests.transcript_samples import CONVERSATIONS, SECRET, events_of, response, total_of, write
 
 
@@ -54,17 +56,42 @@ def test_kafka_holds_what_a_dry_run_prints_and_no_content(kafka, prefix, folder,
     assert total_of(map(decode_event, values)) == total_of(events_of(folder))
 
 
-def test_every_batch_is_sent_and_problems_are_told(kafka, prefix, tmp_path, monkeypatch):
-    monkeypatch.setattr(shipper, "BATCH", 2)
+def test_every_batch_is_sent_and_a_bad_line_fails_every_run(kafka, prefix, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(whole_lines, "PIECE_LINES", 2)
+    monkeypatch.setattr(backlog, "BATCH", 2)
     file = write(tmp_path / "a.jsonl", [*(response(f"m{number}") for number in range(5)), b"rubbish\n"])
-    reported = []
+    for _ in range(2):
+        assert main(["ship", str(file), "--kafka", kafka, "--prefix", prefix]) == 1
+        assert capsys.readouterr().err.count("a.jsonl:6:") == 1
+    assert len(set(stored(kafka, f"{prefix}.events"))) == 5
 
-    async def send():
-        async with EventSender(load_settings(kafka=kafka, prefix=prefix)) as sender:
-            return await shipper.ship([file], sender, report=reported.append)
 
-    assert asyncio.run(send()) == shipper.Shipment(events=5, problems=1)
-    assert (len(stored(kafka, f"{prefix}.events")), len(reported)) == (5, 1)
+def test_positions_spare_a_second_run_but_never_cost_an_event(kafka, prefix, folder, tmp_path, capsys):
+    def ship(*more):
+        flags = ["--kafka", kafka, "--prefix", prefix, "--data-dir", str(tmp_path / "data"), *more]
+        assert main(["ship", str(folder), *flags]) == 0
+        return int(capsys.readouterr().err.splitlines()[-1].split()[1])
+
+    everything = len(events_of(folder))
+    assert (ship(), ship()) == (everything, 0)
+    saved = tmp_path / "data" / "positions.sqlite"
+    assert SECRET.encode() not in saved.read_bytes()
+    assert saved.parent.stat().st_mode & 0o077 == 0
+    assert ship("--from-start") == ship("--label", "team=web") == everything
+    assert ship("--events-topic", f"{prefix}.other") == everything
+    delete_topic(kafka, f"{prefix}.events")
+    assert (ship(), ship()) == (everything, 0)
+    with patch.object(positions, "_edition", lambda: "another"):
+        assert ship() == everything
+    saved.write_bytes(b"damaged" * 1000)
+    assert (ship(), ship()) == (everything, 0)
+    assert ship("--data-dir", str(saved)) == everything
+
+
+def delete_topic(kafka, topic):
+    admin = AdminClient({"bootstrap.servers": kafka})
+    admin.delete_topics([topic])[topic].result(30)
+    eventually(lambda: topic not in admin.list_topics(timeout=10).topics)
 
 
 def test_a_missing_file_fails_the_command_but_the_rest_goes(folder, capsys):
@@ -75,7 +102,9 @@ def test_a_missing_file_fails_the_command_but_the_rest_goes(folder, capsys):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ([], "--kafka"),
+        (["--kafka", "127.0.0.1:1", "--server", "http://127.0.0.1:1"], "not both"),
+        (["--server", "127.0.0.1:1"], "server"),
+        (["--prefix", "other"], "--kafka"),
         (["--dry-run", "--label", "team"], "NAME=VALUE"),
         (["--dry-run", "--label", "team=" + "x" * 513], "--label"),
         (["--dry-run", "--label", "team=\udcff"], "--label"),

@@ -27,10 +27,10 @@ def test_real_transcripts_give_their_known_totals_and_again_after_a_restart(shar
     expected = json.loads((shared / "transcripts" / "expected.json").read_text())[name]
     events = len(agenttally("ship", "--dry-run", shared / "transcripts" / name).stdout.splitlines())
     port = free_port()
-    for runs in (1, 2):
+    for _ in range(2):
         with up(tmp_path, port, shared / "transcripts" / name) as running:
             with Outputs(f"127.0.0.1:{port}", "agenttally") as outputs:
-                fleet = outputs.wait_for(runs * events).fleet
+                fleet = outputs.wait_for(events).fleet
             eventually(lambda: running.stdout.endswith(fleet["summary"] + "\n"))  # noqa: B023
             assert running.stop(signal.SIGINT) == 0
             assert "Traceback" not in running.stderr

@@ -1,52 +1,82 @@
-"""`agenttally ship`: sends transcripts to Kafka, without their content."""
+"""`agenttally ship`: sends transcripts to a server or to Kafka, without their content."""
 
 import asyncio
+import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from stats.decoder import convert_event, encode_event
+from stats.decoder import Event, convert_event, encode_event
 from stats.message import Rejected
 from streams.cli import flags
+from streams.cli.running import run_until_stopped
 from streams.cli.terminal import say
 from streams.errors import WrongCall
-from streams.ingest.files import paths_or_default, read_events
-from streams.ingest.problems import Problems
-from streams.ingest.shipper import Shipment, ship
+from streams.ingest.files import STDIN, default_folders, paths_or_default
+from streams.ingest.pipes import is_pipe
+from streams.ingest.senders import Persistent, Sender
+from streams.ingest.shipper import Shipper
 from streams.settings import Settings, load_settings
 
+Server = Annotated[
+    str | None, Option("--server", metavar="URL", help="The server to send to. Default: http://127.0.0.1:7390.")
+]
+Follow = Annotated[bool, Option("--follow", help="Keep sending lines as they are written, and wait out any outage.")]
 Labels = Annotated[
     list[str] | None, Option("--label", metavar="NAME=VALUE", help="A label for every event. May be repeated.")
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Print the events as JSON Lines, and send nothing.")]
+FromStart = Annotated[bool, Option("--from-start", help="Send again what earlier runs have sent.")]
 
 
 def run(
     paths: flags.Paths = None,
+    server: Server = None,
     kafka: flags.Kafka = None,
+    follow: Follow = False,
     label: Labels = None,
     dry_run: DryRun = False,
+    from_start: FromStart = False,
     prefix: flags.Prefix = None,
     events_topic: flags.EventsTopic = None,
     create_topics: flags.CreateTopics = None,
+    data_dir: flags.DataDir = None,
     config: flags.Config = None,
 ) -> int:
-    """Send transcripts to Kafka, without their content, and exit when all is stored. Sending twice is harmless.
+    """Send transcripts, without their content, and exit when all is stored. Sending twice is harmless.
 
     With no path, it takes the folders of the agents found on this machine.
     """
-    settings = load_settings(config, kafka=kafka, prefix=prefix, events_topic=events_topic, create_topics=create_topics)
+    if server and kafka:
+        raise WrongCall("give --server or --kafka, not both")
+    topics = {"prefix": prefix, "events_topic": events_topic, "create_topics": create_topics}
+    settings = load_settings(config, server=server, kafka=kafka, data_dir=data_dir, **topics)
     labels = parse_labels(label or ())
-    if dry_run:
-        return _print_events(paths_or_default(paths), labels)
-    if settings.kafka is None:
-        raise WrongCall("ship needs --kafka HOST:PORT, or --dry-run to print the events")
-    shipment = asyncio.run(_send(paths_or_default(paths), labels, settings))
-    say(f"stored {shipment.events} event{'' if shipment.events == 1 else 's'} in {settings.events_topic}")
-    return 1 if shipment.problems else 0
+    to_kafka = settings.kafka is not None and not server
+    if not (to_kafka or dry_run) and (prefix or events_topic):
+        raise WrongCall("--prefix and --events-topic go with --kafka: a server has its own")
+    chosen = paths if follow else paths_or_default(paths)
+
+    async def send() -> int:
+        async with nullcontext(_Printer()) if dry_run else _sender(settings, to_kafka) as sender:
+            patient = Persistent(sender, say) if follow else sender
+            shipper = Shipper(patient, settings.data_dir, report=say, labels=labels, from_start=from_start)
+            await (shipper.follow(chosen or None) if follow else shipper.ship(chosen or ()))
+        if not dry_run:
+            place = f"in {settings.events_topic}" if to_kafka else f"through {settings.server}"
+            say(f"stored {shipper.stored} event{'' if shipper.stored == 1 else 's'} {place}")
+        return 1 if shipper.problems.count else 0
+
+    if follow:
+        _tell_what_is_followed(paths)
+    if not follow or (paths and all(map(is_pipe, paths))):
+        return asyncio.run(send())
+    run_until_stopped(send())
+    return 0
 
 
 def parse_labels(pairs: Sequence[str]) -> dict[str, str]:
@@ -63,16 +93,30 @@ def parse_labels(pairs: Sequence[str]) -> dict[str, str]:
     return labels
 
 
-def _print_events(paths: Sequence[Path], labels: Mapping[str, str]) -> int:
-    problems = Problems(say)
-    for event in read_events(paths, problems, labels):
-        sys.stdout.buffer.write(encode_event(event) + b"\n")
-    return 1 if problems.count else 0
+def _tell_what_is_followed(paths: Sequence[Path] | None) -> None:
+    if not paths:
+        folders = ", ".join(map(str, default_folders()))
+        say(f"following {folders}" if folders else "no agent's transcripts are on this machine yet; waiting for them")
+    for path in paths or ():
+        if path != STDIN and not os.path.exists(path):  # noqa: PTH110 (never raises)
+            say(f"{path} does not exist yet; waiting for it")
 
 
-async def _send(paths: Sequence[Path], labels: Mapping[str, str], settings: Settings) -> Shipment:
-    # Imported late, since a dry run has no use for a Kafka client.
-    from streams.kafka.sender import EventSender
+def _sender(settings: Settings, to_kafka: bool) -> AbstractAsyncContextManager[Sender]:
+    # Imported late, since each takes a while and only one is needed.
+    if to_kafka:
+        from streams.kafka.sender import EventSender
 
-    async with EventSender(settings) as sender:
-        return await ship(paths, sender, labels=labels, report=say)
+        return EventSender(settings)
+    from streams.ingest.http_sender import HttpSender
+
+    return HttpSender(settings.server, settings.ingest_token[0].get_secret_value() if settings.ingest_token else None)
+
+
+class _Printer:
+    async def send(self, events: Iterable[Event]) -> None:
+        sys.stdout.buffer.writelines(encode_event(event) + b"\n" for event in events)
+        sys.stdout.buffer.flush()
+
+    async def stream_id(self) -> None:
+        """With none, no position is used or saved."""

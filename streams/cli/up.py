@@ -1,14 +1,13 @@
 """`agenttally up`: everything on one machine."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from stats.decoder import Event
 from streams.auth_settings import KafkaAuth
 from streams.cli import flags
 from streams.cli.logs import start_logging
@@ -17,10 +16,11 @@ from streams.cli.terminal import printable, say
 from streams.errors import Failure, WrongCall
 from streams.http_settings import is_loopback
 from streams.ingest.files import STDIN, default_folders
-from streams.ingest.shipper import ship
+from streams.ingest.senders import Persistent
+from streams.ingest.shipper import Shipper
 from streams.kafka.cluster import Cluster
 from streams.kafka.fleet_watch import fleet_records
-from streams.kafka.sender import EventSender, KafkaAway
+from streams.kafka.sender import EventSender
 from streams.kafka.topics import EMBEDDED_PARTITIONS, PARTITIONS, Topics
 from streams.prices import load_prices
 from streams.settings import Settings, load_settings, private_folder, split_address
@@ -98,7 +98,8 @@ def run(
         run_until_stopped(*jobs, _ship(paths, settings, status))
 
 
-def _paths_to_ship(paths: list[Path] | None, no_ship: bool, settings: Settings) -> list[Path]:
+def _paths_to_ship(paths: list[Path] | None, no_ship: bool, settings: Settings) -> list[Path] | None:
+    """None stands for the agents' folders, those that appear later included."""
     if no_ship and paths:
         raise WrongCall("--no-ship does not go with a path")
     for path in paths or ():
@@ -112,7 +113,7 @@ def _paths_to_ship(paths: list[Path] | None, no_ship: bool, settings: Settings) 
         return []
     folders = default_folders()
     say(f"Shipping {', '.join(map(str, folders))}" if folders else "No agent's transcripts were found on this machine.")
-    return folders
+    return None
 
 
 async def _watch_broker(broker: "EmbeddedKafka") -> None:
@@ -121,25 +122,12 @@ async def _watch_broker(broker: "EmbeddedKafka") -> None:
     raise Failure(f"the embedded Kafka has stopped; its messages are in {broker.log}")
 
 
-async def _ship(paths: Sequence[Path], settings: Settings, status: Status) -> None:
+async def _ship(paths: Sequence[Path] | None, settings: Settings, status: Status) -> None:
     while not status.has_topics:  # the worker makes the events topic, with the partitions that suit this Kafka
         await asyncio.sleep(0.05)
     async with EventSender(settings) as sender:
-        await ship(paths, _Persistent(sender), report=say)
-
-
-class _Persistent:
-    """Waits out an outage, which the worker reports. A shipper's events have ids, so sending twice is harmless."""
-
-    def __init__(self, sender: EventSender) -> None:
-        self._sender = sender
-
-    async def send(self, events: Iterable[Event]) -> None:
-        batch = list(events)
-        while True:
-            with suppress(KafkaAway):
-                return await self._sender.send(batch)
-            await asyncio.sleep(1)
+        # The worker reports an outage.
+        await Shipper(Persistent(sender, lambda _: None), settings.data_dir, report=say).follow(paths)
 
 
 async def _print_summaries(settings: Settings) -> None:

@@ -1,7 +1,6 @@
 """Posts events to a server, without their content."""
 
 import gzip
-import ipaddress
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,6 +11,7 @@ import httpx
 
 from stats.decoder import Event, encode_event
 from streams.errors import Away, Failure, WrongCall
+from streams.http_settings import is_loopback
 
 # Far below the server's 32 MB: packed, it also passes a proxy's usual 1 MB, and a slow line in time.
 BODY_BYTES = 2 << 20
@@ -45,7 +45,7 @@ class HttpSender:
             timeout=_TIMEOUT,
             follow_redirects=False,
             # A transport of its own keeps the environment's proxies out.
-            transport=httpx.AsyncHTTPTransport() if _is_loopback(server.host) else None,
+            transport=httpx.AsyncHTTPTransport() if is_loopback(server.host) else None,
         )
 
     async def __aenter__(self) -> Self:
@@ -96,13 +96,6 @@ def _bodies(events: Iterable[Event]) -> Iterator[list[bytes]]:
         size += len(line) + 1
     if lines:
         yield lines
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _json(answer: httpx.Response) -> dict[str, object]:

@@ -1,74 +1,185 @@
-"""Sending the events of transcripts on, in batches, while the event loop stays free."""
+"""Sends the events of transcripts on, in batches, and saves how far it has come."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+import math
+import time
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from queue import Queue
-from threading import Thread
-from typing import Protocol
+from typing import Any
 
-from stats.decoder import Event
-
-from .files import read_events
+from .backlog import Backlog
+from .files import default_folders
+from .following import Changes
+from .pipes import is_pipe, piped_batches
+from .positions import Position, Positions
 from .problems import Problems
+from .senders import Sender
+from .trail import Piece
 
-BATCH = 5000
-
-
-class Sender(Protocol):
-    async def send(self, events: Iterable[Event], /) -> object:
-        """Returns once all of them are stored."""
-
-
-@dataclass(frozen=True)
-class Shipment:
-    events: int
-    problems: int
+SAVE_SECONDS = 2
+CHECK_SECONDS = 30  # while idle, whether the events topic is still the same
+PROGRESS_SECONDS = 3
+# The least time between sweeps, and how many times its own length a sweep is followed by rest.
+SWEEPS = (30, 500)
+SWEEPS_UNNOTIFIED = (0.5, 20)
 
 
-async def ship(
-    paths: Iterable[Path],
-    sender: Sender,
-    *,
-    labels: Mapping[str, str] | None = None,
-    report: Callable[[str], None],
-) -> Shipment:
-    """Sends all that the paths hold now. `report` is called on the event loop, with a line for each problem."""
-    loop = asyncio.get_running_loop()
-    gathered: Queue[Event | str | Exception | None] = Queue(BATCH)
-    news, problems = asyncio.Event(), Problems(lambda message: hand_over(message))
+class Shipper:
+    """Positions are kept in `data_dir`, if there is one. `report` takes a line, and is called from any thread."""
 
-    def hand_over(item: Event | str | Exception | None) -> None:
-        gathered.put(item)
-        if gathered.qsize() == 1:
-            loop.call_soon_threadsafe(news.set)
+    def __init__(
+        self,
+        sender: Sender,
+        data_dir: Path | None,
+        *,
+        report: Callable[[str], None],
+        labels: Mapping[str, str] | None = None,
+        from_start: bool = False,
+    ) -> None:
+        self._sender, self._data_dir, self._report, self._labels = sender, data_dir, report, labels or {}
+        self._from_start = from_start
+        self.problems = Problems(report)
+        self.stored = 0
 
-    def read() -> None:
-        with suppress(RuntimeError):  # the loop has closed
+    async def ship(self, paths: Sequence[Path]) -> None:
+        """Returns when all that the paths hold now is stored."""
+        if files := [path for path in paths if not is_pipe(path)]:
+            await self._ship_files(lambda: files, None)
+        for pipe in dict.fromkeys(filter(is_pipe, paths)):
+            await self._ship_pipe(pipe)
+
+    async def follow(self, paths: Sequence[Path] | None) -> None:
+        """Ends only if all the paths are pipes. None stands for the agents' folders, as they come and go."""
+        jobs = [self._ship_pipe(pipe) for pipe in dict.fromkeys(filter(is_pipe, paths or ()))]
+        files = [path for path in paths or () if not is_pipe(path)]
+        if files or paths is None:
+            self.problems.report = _once_each(self._report)
+            changes = Changes(default_folders if paths is None else lambda: files, self._report)
+            jobs += [changes.watch(), self._ship_files(changes.roots, changes)]
+        await _together(*jobs)
+
+    async def _ship_pipe(self, path: Path) -> None:
+        async for events in piped_batches(path, self.problems, self._labels):
+            await self._sender.send(events)
+            self.stored += len(events)
+
+    async def _ship_files(self, roots: Callable[[], Sequence[Path]], changes: Changes | None) -> None:
+        while True:
             try:
-                for event in read_events(paths, problems, labels):
-                    hand_over(event)
-                hand_over(None)
-            except Exception as error:
-                hand_over(error)
+                return await self._ship_to_one_topic(roots, changes)
+            except _OtherTopic:
+                self._report("the events topic is not the one that it was, so the files are sent again")
 
-    # A daemon, since it may be waiting for standard input when the command is stopped.
-    Thread(target=read, daemon=True).start()
-    sent = 0
-    while True:
-        if gathered.empty():
-            await news.wait()
-        news.clear()
-        items = [gathered.get() for _ in range(gathered.qsize())]
-        if batch := [item for item in items if isinstance(item, Event)]:
-            await sender.send(batch)
-            sent += len(batch)
-        for item in items:
-            if isinstance(item, str):
-                report(item)
-            elif isinstance(item, Exception):
-                raise item
-            elif item is None:
-                return Shipment(sent, problems.count)
+    async def _ship_to_one_topic(self, roots: Callable[[], Sequence[Path]], changes: Changes | None) -> None:
+        stream_id = await self._sender.stream_id()
+        positions = Positions(self._data_dir, stream_id, self._labels, self._report)
+        saved = {} if self._from_start else await asyncio.to_thread(positions.load)
+        backlog = Backlog(saved, self.problems, self._labels, follow=changes is not None)
+        feed, progress = _Feed(backlog, roots, changes), _Progress(self._report)
+        unsaved: dict[bytes, Position] = {}
+        checked, batch = time.monotonic(), Piece()
+        while True:
+            # The next batch is read while this one is on its way.
+            _, ahead = await _together(self._store(batch), feed.next_batch())
+            unsaved |= batch.positions
+            batch = ahead
+            left = len(backlog)
+            idle = not (left or batch.events or batch.positions)
+            progress.show(self.stored, left, idle)
+            done = idle and changes is None
+            if done or time.monotonic() >= checked + (SAVE_SECONDS if unsaved else CHECK_SECONDS):
+                # An id never comes back, so if it is the same now, all that was stored so far is in that topic.
+                if await self._sender.stream_id() != stream_id:
+                    raise _OtherTopic
+                if unsaved:
+                    await asyncio.to_thread(positions.save, unsaved)
+                checked, unsaved = time.monotonic(), {}
+            if done:
+                return
+            if idle:
+                await feed.wait(checked + (SAVE_SECONDS if unsaved else CHECK_SECONDS))
+
+    async def _store(self, batch: Piece) -> None:
+        if batch.events:
+            await self._sender.send(batch.events)
+            self.stored += len(batch.events)
+
+
+class _OtherTopic(Exception):
+    """The address now leads to another events topic, which lacks what was sent."""
+
+
+class _Feed:
+    """Tells the backlog of changes, and takes batches from it, off the event loop."""
+
+    def __init__(self, backlog: Backlog, roots: Callable[[], Sequence[Path]], changes: Changes | None) -> None:
+        self._backlog, self._roots, self._changes = backlog, roots, changes
+        self._swept, self._sweep_seconds = -math.inf, 0.0
+
+    async def next_batch(self) -> Piece:
+        sweep, changed = time.monotonic() >= self._sweep_at(), None
+        if changes := self._changes:
+            sweep |= changes.needs_sweep
+            changes.needs_sweep, changed = False, changes.take()
+            changes.news.clear()
+        return await asyncio.to_thread(self._read, self._roots() if sweep else None, changed)
+
+    async def wait(self, until: float) -> None:
+        if self._changes:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(until, self._sweep_at()) - time.monotonic()):
+                    await self._changes.news.wait()
+
+    def _read(self, roots: Sequence[Path] | None, changed: Callable[[], dict[Path, bool]] | None) -> Piece:
+        if changed:
+            self._backlog.notice(changed())
+        if roots is not None:
+            start = time.thread_time()
+            self._backlog.sweep(roots)
+            self._swept, self._sweep_seconds = time.monotonic(), time.thread_time() - start
+        return self._backlog.next_batch()
+
+    def _sweep_at(self) -> float:
+        if self._changes is None:
+            return self._swept if self._swept < 0 else math.inf
+        least, rest = SWEEPS if self._changes.notified else SWEEPS_UNNOTIFIED
+        return self._swept + max(least, rest * self._sweep_seconds)
+
+
+class _Progress:
+    """Speaks only of a backfill, which is work that goes on for a while."""
+
+    def __init__(self, report: Callable[[str], None]) -> None:
+        self._report = report
+        self._since: float | None = None
+        self._shown = False
+
+    def show(self, events: int, files: int, idle: bool) -> None:
+        now = time.monotonic()
+        if not files:
+            self._since = None
+        elif self._since is None:
+            self._since = now
+        elif now - self._since >= PROGRESS_SECONDS:
+            self._report(f"{events:,} events stored, {files:,} file{'' if files == 1 else 's'} to go")
+            self._since, self._shown = now, True
+        if idle and self._shown:
+            self._report("caught up")
+            self._shown = False
+
+
+def _once_each(report: Callable[[str], None]) -> Callable[[str], None]:
+    """A file that cannot be read is tried at every sweep."""
+    return lru_cache(maxsize=10_000)(report)
+
+
+async def _together(*jobs: Coroutine[Any, Any, Any]) -> list[Any]:
+    """The first failure stops the rest, and is raised as it is."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job) for job in jobs]
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return [task.result() for task in tasks]

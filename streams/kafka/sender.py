@@ -15,6 +15,7 @@ from streams.kafka.cluster import Cluster
 from streams.kafka.homes import id_home, session_home
 from streams.kafka.producer import Outbox, Producer
 from streams.kafka.topic_ids import topic_ids
+from streams.kafka.topic_ids import topic_ids
 from streams.kafka.topics import PARTITIONS, Topics
 from streams.settings import Settings
 
@@ -90,6 +91,15 @@ class EventSender:
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write_all())
         return await stored
+
+    async def stream_id(self) -> str | None:
+        """What tells the events topic from an earlier one of its name. None before Kafka 2.8."""
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await admin.ensure(self._client, [self._topic], self._new_partitions, create=self._create)
+                return (await topic_ids(self._client, [self._topic.name])).get(self._topic.name)
+        except TROUBLE as error:
+            raise self._explained(error) from None
 
     async def _write_all(self) -> None:
         while orders := self._next_orders():
