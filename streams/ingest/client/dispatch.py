@@ -1,0 +1,111 @@
+"""Keeps a courier for a client in whichever process uses it, and flushes when that process ends."""
+
+import os
+import threading
+import time
+import weakref
+from multiprocessing.util import Finalize
+
+from stats.decoder import Event
+
+from .courier import Courier
+from .route import Route
+from .stream import MeteredStream
+from .trouble import Trouble
+
+_FORK_PATIENCE_SECONDS = 2
+
+
+class Dispatch:
+    def __init__(self, route: Route, room: int, timeout: float) -> None:
+        self._route, self._room, self.timeout = route, room, timeout
+        self.trouble = Trouble()
+        self.streams: weakref.WeakSet[MeteredStream[object]] = weakref.WeakSet()
+        self._starting = threading.RLock()
+        self._courier: Courier | None = None
+        self._start()  # now, since no thread can start once the program is ending
+
+    def add(self, event: Event) -> None:
+        if _ended:
+            self.trouble.drop(1, "it was recorded after the last flush, as the program ended")
+        else:
+            (self._courier or self._start()).add(event)
+
+    def flush(self, seconds: float) -> bool:
+        courier, dropped = self._courier, self.trouble.dropped
+        return (courier is None or courier.flush(seconds)) and self.trouble.dropped == dropped
+
+    def retire(self) -> None:
+        if self._courier:
+            self._courier.retire()
+
+    def close(self, seconds: float) -> None:
+        for stream in list(self.streams):
+            stream.settle()
+        courier, self._courier = self._courier, None
+        if courier:
+            courier.close(seconds)
+        self.trouble.sum_up()
+
+    def _start(self) -> Courier:
+        with self._starting:
+            if self._courier is None:
+                self._courier = courier = Courier(self._route, self._room, self.trouble)
+                _running[courier.thread] = self, courier
+                _prepare_exit()
+            return self._courier
+
+    def _after_fork(self) -> None:
+        """What waits, and the streams that are open, are the parent's to send."""
+        self._courier, self._starting = None, threading.RLock()
+        for stream in list(self.streams):
+            stream.forget()
+
+
+_running: dict[threading.Thread, tuple[Dispatch, Courier]] = {}
+_held = threading.local()
+# A child must never close its parent's loops: they share one epoll set, and the parent would go deaf.
+_inherited: list[object] = []
+_exit: Finalize | None = None
+_ended = False
+
+
+def _prepare_exit() -> None:
+    global _exit
+    for thread in [thread for thread in list(_running) if not thread.is_alive()]:
+        _running.pop(thread, None)
+    # Unlike atexit's functions, this also runs at the end of a multiprocessing child.
+    if _exit is None or not _exit.still_active():
+        _exit = Finalize(None, _close_all, exitpriority=0)
+
+
+def _close_all() -> None:
+    global _ended
+    begun = time.monotonic()  # all deliver at once, so their timeouts run at once
+    for dispatch, _ in list(_running.values()):
+        dispatch.close(max(0, begun + dispatch.timeout - time.monotonic()))
+    _ended = True
+
+
+def _before_fork() -> None:
+    # A thread that is forked in the middle of an import, or inside OpenSSL, leaves its locks held for ever.
+    others = [courier for thread, (_, courier) in list(_running.items()) if thread is not threading.current_thread()]
+    _held.locks = [courier.awake for courier in others if courier.awake.acquire(timeout=_FORK_PATIENCE_SECONDS)]
+
+
+def _in_parent() -> None:
+    for lock in _held.locks:
+        lock.release()
+
+
+def _in_child() -> None:
+    global _exit
+    _exit = None
+    _inherited.extend(_running.values())
+    for dispatch, _ in _running.values():
+        dispatch._after_fork()
+    _running.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)
