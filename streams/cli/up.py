@@ -10,11 +10,13 @@ from typer import Option
 
 from streams.auth_settings import KafkaAuth
 from streams.cli import flags
+from streams.cli.demo import Demo, demo_settings
 from streams.cli.logs import start_logging
 from streams.cli.running import run_until_stopped
 from streams.cli.terminal import printable, say
 from streams.errors import Failure, WrongCall
 from streams.http_settings import is_loopback
+from streams.ingest.demo.play import play
 from streams.ingest.files import STDIN, default_folders
 from streams.ingest.senders import Persistent
 from streams.ingest.shipper import Shipper
@@ -38,6 +40,7 @@ def run(
     kafka_port: flags.KafkaPort = None,
     listen: flags.Listen = None,
     no_ship: NoShip = False,
+    demo: Demo = False,
     prefix: flags.Prefix = None,
     events_topic: flags.EventsTopic = None,
     create_topics: flags.CreateTopics = None,
@@ -52,6 +55,8 @@ def run(
 
     With no path, it takes the folders of the agents found on this machine, but only on the embedded Kafka.
     """
+    if demo and (paths or no_ship):
+        raise WrongCall("--demo makes up its own events, and goes with neither a path nor --no-ship")
     # Late, so that the help does not wait for FastAPI.
     from streams.serve.guards import refuse_unguarded
     from streams.serve.server import address_of, run_server
@@ -72,10 +77,12 @@ def run(
     )
     refuse_unguarded(settings)
     listener = listen_on(settings.listen)
-    price_list, paths = load_prices(settings.prices), _paths_to_ship(paths, no_ship, settings)
+    price_list, paths = load_prices(settings.prices), _paths_to_ship(paths, no_ship or demo, settings)
     start_logging(settings)
     with ExitStack() as running:
         running.enter_context(listener)
+        if demo:
+            settings = demo_settings(settings, running, prefix=prefix, events_topic=events_topic, kafka_port=kafka_port)
         jobs, partitions = [], PARTITIONS
         if settings.kafka is None:
             from streams.kafka.embedded import EmbeddedKafka
@@ -95,7 +102,7 @@ def run(
             run_server(listener, settings, partitions),
             _print_summaries(settings),
         ]
-        run_until_stopped(*jobs, _ship(paths, settings, status))
+        run_until_stopped(*jobs, _ship(paths, settings, status, demo))
 
 
 def _paths_to_ship(paths: list[Path] | None, no_ship: bool, settings: Settings) -> list[Path] | None:
@@ -122,12 +129,15 @@ async def _watch_broker(broker: "EmbeddedKafka") -> None:
     raise Failure(f"the embedded Kafka has stopped; its messages are in {broker.log}")
 
 
-async def _ship(paths: Sequence[Path] | None, settings: Settings, status: Status) -> None:
+async def _ship(paths: Sequence[Path] | None, settings: Settings, status: Status, demo: bool) -> None:
     while not status.has_topics:  # the worker makes the events topic, with the partitions that suit this Kafka
         await asyncio.sleep(0.05)
     async with EventSender(settings) as sender:
-        # The worker reports an outage.
-        await Shipper(Persistent(sender, lambda _: None), settings.data_dir, report=say).follow(paths)
+        persistent = Persistent(sender, lambda _: None)  # the worker reports an outage
+        if demo:
+            await play(persistent.send)
+        else:
+            await Shipper(persistent, settings.data_dir, report=say).follow(paths)
 
 
 async def _print_summaries(settings: Settings) -> None:

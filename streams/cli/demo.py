@@ -1,0 +1,40 @@
+"""`agenttally up --demo`: a made-up fleet, kept apart from real data."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+from typer import Option
+
+from streams.cli.terminal import say
+from streams.errors import Failure
+from streams.settings import Settings
+
+Demo = Annotated[bool, Option("--demo", help="Run a made-up fleet in a throw-away folder.")]
+
+PREFIX = "agenttally-demo"
+
+
+def demo_settings(
+    settings: Settings, running: ExitStack, *, prefix: str | None, events_topic: str | None, kafka_port: int | None
+) -> Settings:
+    """Only flags can name the demo's topics and port: the environment and the settings file name the real ones."""
+    try:
+        folder = running.enter_context(TemporaryDirectory(prefix="agenttally-demo-", ignore_cleanup_errors=True))
+    except OSError as error:
+        raise Failure(f"cannot make a temporary folder: {error.strerror}") from None
+    prefix = prefix or PREFIX
+    apart: dict[str, object] = {
+        "data_dir": Path(folder),
+        "prefix": prefix,
+        "events_topic": events_topic or f"{prefix}.events",
+    }
+    if settings.kafka is None:
+        from streams.kafka.embedded import free_port
+
+        apart["kafka_port"] = kafka_port or free_port()
+        say("Demo: this fleet is made up, and all of it is deleted at the end.")
+    else:
+        say(f"Demo: this fleet is made up. Its topics, {prefix}.*, stay on that Kafka.")
+    return settings.model_copy(update=apart)
