@@ -3,8 +3,6 @@
 import json
 import time
 from unittest.mock import patch
-from unittest.mock import patch
-from unittest.mock import patch
 
 import pytest
 from confluent_kafka import Consumer, KafkaError, TopicPartition
