@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -40,23 +41,28 @@ class Changes:
         return [place.path for place in self._places]
 
     async def watch(self) -> None:
-        loop = asyncio.get_running_loop()
         while True:
             self._places, self._uprooted = _places(self._paths()), False
-            stop, retry_at = asyncio.Event(), loop.time() + RETRY_SECONDS
+            stop = asyncio.Event()
             async with asyncio.TaskGroup() as group:
                 watches = [group.create_task(self._listen(recursive, stop)) for recursive in (True, False)]
-                # Each sets its watches before it first waits, so the sweep leaves no gap.
-                await asyncio.sleep(0)
-                self.needs_sweep = True
-                self.news.set()
-                while not self._uprooted and _places(self._paths()) == self._places:
-                    if not any(watch.done() and not watch.result() for watch in watches):
-                        self.notified = True
-                    elif loop.time() > retry_at:
-                        break
-                    await asyncio.sleep(max(LOOK_SECONDS, len(self._places) / 50))
-                stop.set()
+                try:
+                    # Each sets its watches before it first waits, so the sweep leaves no gap.
+                    await asyncio.sleep(0)
+                    self.needs_sweep = True
+                    self.news.set()
+                    await self._until_outdated(watches)
+                finally:
+                    stop.set()  # cancelling does not reach the watcher's thread
+
+    async def _until_outdated(self, watches: Sequence[asyncio.Task[bool]]) -> None:
+        retry_at = time.monotonic() + RETRY_SECONDS
+        while not self._uprooted and _places(self._paths()) == self._places:
+            if not any(watch.done() and not watch.result() for watch in watches):
+                self.notified = True
+            elif time.monotonic() > retry_at:
+                return
+            await asyncio.sleep(max(LOOK_SECONDS, len(self._places) / 50))
 
     def take(self) -> Callable[[], dict[Path, bool]]:
         """Forgets the changes so far. The result, which waits for the disk, gives their files and which were named."""
