@@ -90,13 +90,24 @@ def test_it_runs_apart_from_real_data_and_leaves_nothing(request, home, tmp_path
         kafka = eventually(lambda: re.search(r"Kafka: (\S+)\n", running.stderr))[1]
         live = datetime.fromtimestamp(time.time() + 2).astimezone()
         with Outputs(kafka, "agenttally-demo") as outputs:
-            eventually(lambda: (fleet := outputs.read().fleet) and datetime.fromisoformat(fleet["last_time"]) > live)
-            eventually(lambda: outputs.read().fleet["events"] > 80_000)
+            eventually(lambda: (fleet := outputs.read().fleet) and fleet["events"] > 80_000)
+            eventually(lambda: datetime.fromisoformat(outputs.read().fleet["last_time"]) > live)
         assert (outputs.fleet["rejected"], outputs.fleet["duplicates"]) == (0, 0)
         assert {session["labels"].get("demo") for session in outputs.sessions.values()} == {"made-up"}
         assert list(temporary.iterdir())
-        assert running.stop(signal.SIGINT) == 0
+        assert running.stop(signal.SIGHUP if embedded else signal.SIGINT) == 0
     assert "made up" in running.stderr
     assert "Traceback" not in running.stderr
     assert not list(temporary.iterdir())
     assert not (tmp_path / "real").exists()
+
+
+@pytest.mark.usefixtures("jars")
+def test_stopped_while_kafka_starts_it_leaves_nothing(tmp_path):
+    (temporary := tmp_path / "tmp").mkdir()
+    environment = os.environ | {"TMPDIR": str(temporary)}
+    with Running(tmp_path, "up", "--demo", "--listen", f"127.0.0.1:{free_port()}", env=environment) as running:
+        eventually(lambda: list(temporary.glob("*/kafka/*")))
+        running.stop()
+    assert "Traceback" not in running.stderr
+    assert not list(temporary.iterdir())

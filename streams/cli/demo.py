@@ -1,5 +1,8 @@
 """`agenttally up --demo`: a made-up fleet, kept apart from real data."""
 
+import os
+import signal
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +23,10 @@ def demo_settings(
     settings: Settings, running: ExitStack, *, prefix: str | None, events_topic: str | None, kafka_port: int | None
 ) -> Settings:
     """Only flags can name the demo's topics and port: the environment and the settings file name the real ones."""
+    # By default these end the process on the spot, which would leave the folder behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # until the event loop takes it over
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, _hang_up)
     try:
         folder = running.enter_context(TemporaryDirectory(prefix="agenttally-demo-", ignore_cleanup_errors=True))
     except OSError as error:
@@ -38,3 +45,10 @@ def demo_settings(
     else:
         say(f"Demo: this fleet is made up. Its topics, {prefix}.*, stay on that Kafka.")
     return settings.model_copy(update=apart)
+
+
+def _hang_up(*_: object) -> None:
+    """A closed terminal stops the demo as one SIGTERM does. A second would skip the clean-up."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    # uvloop sees a signal twice if it is raised inside the handler of another.
+    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGTERM)).start()

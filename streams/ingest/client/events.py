@@ -30,7 +30,8 @@ class ResponseIds:
         random = _RANDOM.search(own)
         if reply.usage is None:
             return own if random and self._first_prompt(session, own, None) is None else new_id()
-        prompt = f"{reply.usage['input_tokens']}:{int(reply.created or 0)}"
+        created = int(reply.created) if isinstance(reply.created, float) else reply.created  # as its JSON has it
+        prompt = f"{reply.usage['input_tokens']}:{created or 0}"
         return own if random and self._first_prompt(session, own, prompt) == prompt else f"{own}:{prompt}"
 
     def _first_prompt(self, session: str, own: str, prompt: str | None) -> str | None:

@@ -20,10 +20,10 @@ class Result(NamedTuple):
 class Reply:
     """Each API has a subclass, which reads a whole response or a stream's chunks, and keeps none of their content."""
 
-    usage_hint: ClassVar[str] = "its stream ended before the usage came"
+    usage_hint: ClassVar[str] = "on a stream, read it to the end"
 
     id: str | None = None
-    created: float | None = None
+    created: float | str | None = None
     model: str | None = None
     tier: str | None = None
     usage: Fields | None = None
