@@ -216,6 +216,14 @@ def test_a_folder_may_hold_other_files_but_a_named_one_must_be_a_transcript(tmp_
     assert reported.startswith(f"{other}: not UTF-8 JSON Lines of a known format")
 
 
+@pytest.mark.parametrize(("encoding", "line_end"), [("utf-16", "\r\n"), ("utf-8", "\r")])
+def test_a_file_saved_in_an_unreadable_way_is_reported_even_in_a_folder(file, encoding, line_end):
+    file.write_text(file.read_text(), encoding=encoding, newline=line_end)
+    events, [reported], failures = read(file.parent)
+    assert (events, failures) == ([], 1)
+    assert "not UTF-8 JSON Lines" in reported
+
+
 def test_a_file_reached_twice_is_read_once_and_a_missing_one_stops_nothing(file):
     events, reported, _ = read(file.parent, file.with_name("gone.jsonl"), file)
     assert events == events_of(file)

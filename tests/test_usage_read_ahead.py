@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from msgspec.structs import replace
 
 from streams.errors import Failure
 from streams.ingest import read_ahead
@@ -23,11 +24,17 @@ def history(tmp_path, monkeypatch):
     return tmp_path
 
 
+def unlabelled(events):
+    return [replace(event, labels=None) for event in events]
+
+
 def test_events_and_problems_are_the_same_and_in_the_same_order(history):
     paths, reported = [history, history / "gone.jsonl"], []
     problems = Problems(reported.append)
     with read_ahead.read_ahead(paths, problems) as events:
-        assert (list(events), reported, problems.count) == read(*paths)
+        found = unlabelled(events)
+    expected, *told = read(*paths)
+    assert (found, reported, problems.count) == (unlabelled(expected), *told)
     assert problems.count == len(CONVERSATIONS) + 1
 
 

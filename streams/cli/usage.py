@@ -1,8 +1,10 @@
 """`agenttally usage`: sums up transcripts in memory, by the worker's rules."""
 
+import gc
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated
 
 from typer import Option
@@ -15,7 +17,6 @@ from streams.ingest.files import paths_or_default
 from streams.ingest.problems import Problems
 from streams.ingest.read_ahead import read_ahead
 from streams.prices import load_prices
-from streams.settings import load_settings
 
 # One long id must not push every summary off the screen.
 WIDEST_COLUMN = 40
@@ -30,9 +31,12 @@ def run(
 
     With no path, it takes the folders of the agents found on this machine.
     """
-    price_list = load_prices(load_settings(config, prices=prices).prices)
-    meter, problems = Meter(price_list), Problems(say)
-    with read_ahead(paths_or_default(paths), problems) as events:
+    problems = Problems(say)
+    with _rare_collection(), read_ahead(paths_or_default(paths), problems) as events:
+        # Imported here, while other processes are already reading.
+        from streams.settings import load_settings
+
+        meter = Meter(load_prices(load_settings(config, prices=prices).prices))
         meter.fold(events, now=time.time_ns() // 1_000_000)
     sessions = meter.sessions()
     (_print_json if as_json else _print_lines)(sessions, aggregate(sessions.values()))
@@ -40,6 +44,18 @@ def run(
         cause = f"no price for {model} as it was used; --prices FILE can give one" if model else "no model is named"
         say(f"{turns} turn{'' if turns == 1 else 's'} unpriced: {cause}")
     return 1 if problems.count else 0
+
+
+@contextmanager
+def _rare_collection() -> Iterator[None]:
+    """Nearly all that is made here lasts until exit, and the garbage collector would search it again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.set_threshold(*thresholds)
 
 
 def _print_json(sessions: Mapping[str, SessionStats], total: SessionStats) -> None:

@@ -1,4 +1,4 @@
-"""Reads a large history on several cores, and yields what `read_events` would, in the same order."""
+"""Reads a large history on several cores, and yields the events in the order of `read_events`."""
 
 import os
 import signal
@@ -40,7 +40,7 @@ _decode_events = msgspec.msgpack.Decoder(list[Event]).decode
 
 @contextmanager
 def read_ahead(paths: Iterable[Path], problems: Problems) -> Iterator[Iterator[Event]]:
-    """The reading starts at once, so it goes on while the caller loads prices."""
+    """Events may come without their labels: no session's figures depend on them, and they are slow to pass on."""
     files = oldest_first(paths, problems)
     sizes = [_size(path) for path, _ in files]
     processes = min(os.cpu_count() or 1, MOST_PROCESSES)
@@ -109,7 +109,10 @@ def _events(files: Files, problems: Problems) -> Iterator[Event]:
 def _read(files: Files) -> Outcome:
     reported: list[str] = []
     problems = Problems(reported.append)
-    return msgspec.msgpack.encode(list(_events(files, problems))), reported, problems.count
+    events = list(_events(files, problems))
+    for event in events:
+        event.labels = None
+    return msgspec.msgpack.encode(events), reported, problems.count
 
 
 def _pool(processes: int) -> "Executor | None":

@@ -48,7 +48,8 @@ class Transcript:
                 yield from self._read(line)
             if len(self._unrecognised) >= LINES_TO_RECOGNISE:
                 break
-        if self._unrecognised and self._named:
+        # One without a single JSON object may be a transcript in UTF-16, which must not be passed over in silence.
+        if self._unrecognised and (self._named or all(reason for _, reason in self._unrecognised)):
             self._problems.add(self._no_format())
 
     def _read(self, line: bytes) -> list[Event]:

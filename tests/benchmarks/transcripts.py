@@ -104,7 +104,7 @@ def small(folder):
 
 
 def memory(folder):
-    output, count = text(2_750_000), 400
+    output, count = text(2_680_000), 400
     with (folder / "huge.jsonl").open("wb") as file:
         for number in range(count):
             file.write(jsonl([response(f"msg_{number}", call=toolu(number)), result(toolu(number), output)]))

@@ -80,7 +80,7 @@ def time_to_send(time: str | int | float | None) -> str | int | float | None:
 
 def _javascript_ms(time: str | int | float) -> int | None:
     """A quick way for the one spelling that nearly every line has, 2026-03-01T09:00:00.000Z."""
-    if type(time) is str and time[4::3] == "--T::.Z" and len(time) == 24:
+    if type(time) is str and time[4:20:3] == "--T::." and time[23:] == "Z":
         try:
             return round(datetime.fromisoformat(time).timestamp() * 1000)
         except ValueError:

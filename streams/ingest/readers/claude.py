@@ -36,8 +36,7 @@ class ClaudeReader(CopiedHistoryReader, tag="claude-code"):
         else:
             name = entry.message.id or entry.request_id or entry.uuid or event_id(session, origin.number, line)
             found = self._response(name, entry, entry.message)
-        time = time_to_send(entry.timestamp)
-        return unique_events(list(found), session, time, self._labels(entry))
+        return unique_events(found, session, time_to_send(entry.timestamp), self._labels(entry)) if found else []
 
     def _labels(self, entry: Line) -> dict[str, str | None]:
         return {
@@ -47,22 +46,28 @@ class ClaudeReader(CopiedHistoryReader, tag="claude-code"):
             "subagent": (entry.agent_id or "sidechain") if entry.is_sidechain else None,
         }
 
-    def _response(self, name: str, entry: Line, message: Message) -> Iterator[Fields]:
+    def _response(self, name: str, entry: Line, message: Message) -> list[Fields]:
         usage = message.usage or Usage()
         # Gateways reuse message ids, and the prompt's counts tell such responses apart.
         response = event_id("turn", name, *usage.prompt())
-        model = None if message.model == "<synthetic>" else message.model
+        found: list[Fields] = []
+        model = None
         if message.model != "<synthetic>":
-            yield from _advisor_turns(name, entry, usage)
-            if _is_turn(usage) and self.last_turn != (sent := (response, usage.output_tokens or 0)):
-                yield _turn(response, model, usage)
+            model = message.model
+            if usage.iterations:
+                found += _advisor_turns(name, entry, usage)
+            if self.last_turn != (sent := (response, usage.output_tokens or 0)) and _is_turn(usage):
+                found.append(_turn(response, model, usage))
                 self.last_turn = sent
         for block in message.blocks("tool_use"):
-            yield self.call(response, block.id or "", block.name) | {"model": model}
+            found.append(self.call(response, block.id or "", block.name) | {"model": model})
+        return found
 
-    def _results(self, message: Message) -> Iterator[Fields]:
+    def _results(self, message: Message) -> list[Fields]:
+        found = []
         for block in message.blocks("tool_result"):
-            yield from self.result(block.tool_use_id or "", bool(block.is_error), block.result_bytes())
+            found += self.result(block.tool_use_id or "", bool(block.is_error), block.result_bytes())
+        return found
 
 
 def _advisor_turns(name: str, entry: Line, usage: Usage) -> Iterator[Fields]:

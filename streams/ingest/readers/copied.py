@@ -22,9 +22,9 @@ def unique_events(
     found: list[Fields], session: str, time: str | int | float | None, labels: dict[str, str | None]
 ) -> list[Event]:
     """`time` has passed `time_to_send`. Give every label, nulls included: these events may overtake each other."""
-    events = []
+    events, shared = [], {"session": session, "unique": True, "time": time, "labels": labels}
     for fields in found:
-        fields.update(session=session, unique=True, time=time, labels=labels)
+        fields |= shared
         try:
             events.append(msgspec.convert(fields, Event))
         except msgspec.ValidationError:
