@@ -5,7 +5,6 @@ brokers create the topics that it asks about. This one sends each request once a
 """
 
 import asyncio
-import random
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -14,9 +13,9 @@ from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
 from streams.errors import Failure
+from streams.kafka.cluster import Address as Address
 from streams.kafka.cluster import Cluster
 from streams.kafka.handshake import connect, refuse_if_sasl_is_wanted
-from streams.settings import split_address
 
 REQUEST_SECONDS = 5
 GROUP, TRANSACTION = 0, 1  # the kinds of coordinator
@@ -29,8 +28,6 @@ _NOT_ALLOWED = (
     errors.TransactionalIdAuthorizationFailed,
     errors.ClusterAuthorizationFailedError,
 )
-
-Address = tuple[str, int]
 
 
 def check(code: int, action: str) -> None:
@@ -96,11 +93,7 @@ class Client:
 
     async def ask(self, request: Any) -> Any:
         """The first answer of any broker, for a request that is safe to send twice."""
-        known = list(self.brokers.values())
-        seeds = [
-            address for server in self.cluster.servers.split(",") if (address := split_address(server)) not in known
-        ]
-        untried = random.sample(seeds, len(seeds)) + random.sample(known, len(known))
+        untried = self.cluster.addresses()[::-1]
         asked: set[asyncio.Task[Any]] = set()
         try:
             while True:
@@ -121,6 +114,7 @@ class Client:
     async def refresh(self) -> None:
         answer = await self.ask(self._metadata_request())
         self.brokers = {node: (host, port) for node, host, port, *_ in answer.brokers}
+        self.cluster.note_brokers(self.brokers)
         self.controller = self.brokers.get(answer.controller_id)
         self._leaders = _leaders(answer)
 
@@ -142,7 +136,7 @@ class Client:
         async def view_of(broker: Address) -> dict[str, dict[int, int]]:
             return _leaders(await self.send(broker, self._metadata_request()))
 
-        answers = await asyncio.gather(*map(view_of, self.brokers.values()), return_exceptions=True)
+        answers = await asyncio.gather(*map(view_of, self.cluster.addresses()), return_exceptions=True)
         views = [self._leaders, *(answer for answer in answers if not isinstance(answer, BaseException))]
         return len({view.get(partition.topic, {}).get(partition.partition) for view in views}) == 1
 

@@ -1,25 +1,47 @@
 """Where Kafka is, and how to connect to it."""
 
+import random
 import ssl
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from streams.auth_settings import KafkaAuth
 from streams.errors import WrongCall
 from streams.kafka.tokens import tokens_from
-from streams.settings import Settings
+from streams.settings import Settings, split_address
+
+Address = tuple[str, int]
+
+_FORGET_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class Cluster:
     servers: str
     security: dict[str, Any] = field(default_factory=dict, repr=False)  # aiokafka's arguments, for every connection
+    _heard_of: dict[int, tuple[Address, float]] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
         if settings.kafka is None:
             raise WrongCall("no Kafka is given: pass --kafka HOST:PORT, or set AGENTTALLY_KAFKA")
         return cls(settings.kafka, _security(settings.kafka_auth))
+
+    def note_brokers(self, brokers: Mapping[int, Address]) -> None:
+        self._heard_of.update({node: (address, time.monotonic()) for node, address in brokers.items()})
+
+    def addresses(self) -> list[Address]:
+        """Where to ask, best first: the brokers that any client has heard of lately, shuffled, then those given.
+
+        A client that kept to one broker, or to one broker's list, would never get past one that is down or deposed.
+        """
+        heard = list(self._heard_of.values())
+        newest = max((when for _, when in heard), default=0)
+        known = [address for address, when in heard if newest - when < _FORGET_SECONDS]
+        given = [split_address(server) for server in self.servers.split(",")]
+        return list(dict.fromkeys(random.sample(known, len(known)) + random.sample(given, len(given))))
 
 
 def _security(auth: KafkaAuth) -> dict[str, Any]:

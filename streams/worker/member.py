@@ -21,7 +21,9 @@ _PATIENCE_SECONDS = 2
 class MemberClient(AIOKafkaClient):  # type: ignore[misc]
     def __init__(self, cluster: Cluster, request_timeout_ms: int) -> None:
         super().__init__(
-            bootstrap_servers=cluster.servers,
+            bootstrap_servers=[
+                f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in cluster.addresses()
+            ],
             client_id="agenttally",
             request_timeout_ms=request_timeout_ms,
             **cluster.security,
@@ -45,7 +47,6 @@ class MemberClient(AIOKafkaClient):  # type: ignore[misc]
         return bool(updated)
 
     async def coordinator_lookup(self, kind: int, name: str) -> int:
-        self._finder.brokers = {broker.nodeId: (broker.host, broker.port) for broker in self.cluster.brokers()}
         try:
             answer = await self._finder.ask(FindCoordinatorRequest(name, kind))
         except OSError as error:

@@ -95,7 +95,6 @@ class Partition:
         try:
             while True:
                 async with Client(self.host.cluster, [topic.name for topic in self.host.job.topics.all]) as client:
-                    client.brokers = dict(self.host.reader.client.brokers)  # the one that was given may be down
                     try:
                         # Without this, a worker that is cut off from the group would keep fencing its successor.
                         if not self._failures or await self.host.is_member(client):
