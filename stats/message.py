@@ -43,9 +43,11 @@ def _scalar_as_text(value: object) -> object:
     return str(value) if isinstance(value, int | float | Decimal) else value
 
 
-def _not_a_boolean(value: object) -> object:
+def _plainly_a_count(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("is a boolean, not a count")
+    if isinstance(value, str) and value.strip().endswith(".000"):
+        raise ValueError("has a point that may separate thousands; write the count in digits alone")
     return value
 
 
@@ -64,7 +66,7 @@ def _any_text(value: object) -> str:
 Name = Annotated[str, Field(max_length=LONGEST_NAME)]
 Id = Annotated[Name, BeforeValidator(_number_as_text)]
 LabelValue = Annotated[Name, BeforeValidator(_scalar_as_text)]
-Count = Annotated[int, Field(ge=0, le=LARGEST_COUNT), BeforeValidator(_not_a_boolean)]
+Count = Annotated[int, Field(ge=0, le=LARGEST_COUNT), BeforeValidator(_plainly_a_count)]
 Text = Annotated[str, PlainValidator(_any_text, json_schema_input_type=str)]
 RawField = Annotated[None, BeforeValidator(_refuse_raw), Field(exclude=True, repr=False)]
 

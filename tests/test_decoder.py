@@ -91,7 +91,7 @@ RAW = "streams.Client"
         (RESULT | {"output_bytes": -1}, ["output_bytes"]),
         (USER | {"time": "2026-01-01T12:00:00"}, ["time", "zone"]),
         *((USER | {"time": time}, ["time"]) for time in (SECRET, True, "2026-13-01T00:00:00Z", -1e20, float("nan"))),
-        *((turn(input_tokens=count), ["usage.input_tokens"]) for count in (-1, 1.5, True, None, SECRET)),
+        *((turn(input_tokens=count), ["usage.input_tokens"]) for count in (-1, 1.5, "12.000", True, None, SECRET)),
         ({"role": "assistant", "usage": {"input_tokens": 1}}, ["usage.output_tokens"]),
         (USER | {"id": "\ud83d"}, ["id"]),
         (USER | {"labels": {"a": [SECRET]}}, ["labels"]),
