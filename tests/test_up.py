@@ -1,6 +1,7 @@
 """The main job, end to end: transcripts in, and the fleet's record out."""
 
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 from streams.kafka.embedded import EmbeddedKafka, free_port
 from tests.processes import Running, agenttally, eventually
+from tests.serving import ask
 from tests.stock_client import Outputs
 
 TURN = {"role": "assistant", "model": "claude-sonnet-4-5", "usage": {"input_tokens": 1000, "output_tokens": 100}}
@@ -52,7 +54,12 @@ def test_with_no_path_it_ships_the_agents_found_here_and_kill_9_leaves_nothing_b
     with up(tmp_path, free_port()) as running:
         eventually(lambda: "usage: 1 turn, 1000 in, 100 out, ~$0.0045\n" in running.stdout)
 
-        second = agenttally("up", "--no-ship", "--data-dir", tmp_path / "data", "--kafka-port", free_port())
+        port = int(re.search(r"Server: http://127.0.0.1:(\d+)\n", running.stderr)[1])
+        assert ask(port, "/v1/events", TURN | {"session": "posted"}).status == 200
+        eventually(lambda: "usage: 2 turns," in running.stdout)
+
+        flags = ["--data-dir", tmp_path / "data", "--kafka-port", free_port(), "--listen", "127.0.0.1:0"]
+        second = agenttally("up", "--no-ship", *flags)
         assert second.returncode == 1
         assert "is in use by another agenttally" in second.stderr
         assert len(second.stderr.splitlines()) == 1
@@ -77,7 +84,8 @@ def test_on_another_kafka_it_ships_nothing_unasked(home, tmp_path, kafka, prefix
 def test_a_taken_port_is_one_line(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        result = agenttally("up", "--no-ship", "--data-dir", tmp_path / "data", "--kafka-port", port)
+        flags = ["--data-dir", tmp_path / "data", "--kafka-port", port, "--listen", "127.0.0.1:0"]
+        result = agenttally("up", "--no-ship", *flags)
     assert result.returncode == 1
     assert f"cannot use port {port}" in result.stderr
     assert len(result.stderr.splitlines()) == 1

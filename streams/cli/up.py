@@ -115,7 +115,7 @@ def _paths_to_ship(paths: list[Path] | None, no_ship: bool, settings: Settings) 
     if paths or no_ship:
         return paths or []
     # A user's own history goes nowhere that others can read unless they ask for it.
-    if settings.kafka is not None or not is_loopback(split_address(settings.listen)[0]):
+    if settings.kafka is not None or settings.public_url or not is_loopback(split_address(settings.listen)[0]):
         say("Shipping nothing, since others may read this fleet: give a path to ship it.")
         return []
     folders = default_folders()

@@ -15,7 +15,6 @@ from streams.kafka.cluster import Cluster
 from streams.kafka.homes import id_home, session_home
 from streams.kafka.producer import Outbox, Producer
 from streams.kafka.topic_ids import topic_ids
-from streams.kafka.topic_ids import topic_ids
 from streams.kafka.topics import PARTITIONS, Topics
 from streams.settings import Settings
 

@@ -11,12 +11,13 @@ from pydantic.json_schema import models_json_schema
 from stats.message import AgentMessage
 from streams.ingest.http_events import EVENTS_PATH, events_router
 from streams.ingest.http_intake import Intake
+from streams.ingest.otlp.route import TRACES_PATH, traces_router
 from streams.kafka.sender import EventSender
 from streams.serve.guards import Guards
 from streams.serve.probes import PROBE_PATHS, Unready, probes_router
 from streams.settings import Settings
 
-INGEST_PATHS = {EVENTS_PATH}
+INGEST_PATHS = {EVENTS_PATH, TRACES_PATH}
 PUBLIC_PATHS = {*PROBE_PATHS, "/openapi.json"}  # they need no token, so they must give out no data
 
 
@@ -49,7 +50,7 @@ def build_app(settings: Settings, sender: EventSender, unready: Unready) -> Fast
     app.add_middleware(Guards, settings=settings, ingest=INGEST_PATHS, public=PUBLIC_PATHS)
     app.include_router(probes_router(unready))
     intake = Intake(sender)
-    for router in (events_router(intake),):
+    for router in (events_router(intake), traces_router(intake, settings)):
         app.include_router(
             router,
             # This only describes the token, which the guards check.

@@ -1,0 +1,1 @@
+"""Turns OpenTelemetry's GenAI spans into events."""
