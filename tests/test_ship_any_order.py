@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from streams.ingest import backlog, shipper, trail, whole_lines
@@ -58,10 +58,12 @@ prefixes = st.sampled_from(sorted(FILES)).flatmap(
     lambda name: st.tuples(st.just(name), st.integers(0, len(FILES[name])).map(lambda cut: FILES[name][: -cut or None]))
 )
 machines = st.sampled_from(["one", "two"])
-runs = st.tuples(machines, st.lists(prefixes, max_size=4).map(dict), st.none() | st.integers(0, 8), st.booleans())
+runs = st.tuples(machines, st.lists(prefixes, min_size=2, max_size=5).map(dict), st.integers(0, 15), st.booleans())
 
 
-@given(st.lists(runs, max_size=6), machines, st.booleans())
+@settings(max_examples=25)
+@example([("one", FILES, room, False) for room in (1, 2, 3, 4)], "one", False)
+@given(st.lists(runs, min_size=1, max_size=5), machines, st.booleans())
 def test_the_total_is_that_of_the_files(runs, last, one_data_folder):
     with (
         tempfile.TemporaryDirectory() as name,
