@@ -3,6 +3,7 @@
 import gzip
 import json
 import secrets
+import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -106,11 +107,12 @@ def test_gzip_and_the_limit(server, session):
 def test_bodies_in_hand_share_a_bounded_room_which_comes_back(server):
     head = b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % LIMIT
     with ExitStack() as stalled:
-        for _ in range(3):
-            sender = stalled.enter_context(socket.create_connection(("127.0.0.1", server.port)))
-            sender.sendall(head + b" " * (LIMIT - 2**16))
-        eventually(lambda: server.ask("/v1/events", b" " * 2**20).status == 503, 10)
-    eventually(lambda: server.ask("/v1/events", b" " * 2**20).status == 200, 10)
+        senders = [stalled.enter_context(socket.create_connection(("127.0.0.1", server.port))) for _ in range(4)]
+        for sender in senders:
+            sender.sendall(head + b" " * (LIMIT - 1))
+        answered, _, _ = select.select(senders, [], [], 10)
+        assert [sender.recv(12) for sender in answered] == [b"HTTP/1.1 503"]
+    eventually(lambda: server.ask("/v1/events", b" " * LIMIT).status == 200, 10)
 
 
 def test_requests_at_once_are_each_stored_once(server, session):

@@ -68,8 +68,7 @@ class EventSender:
         self._producer: Producer | None = None
         self._waiting: deque[_Order] = deque()
         self._writer: asyncio.Task[None] | None = None
-        self.stream: str | None = None
-        """The id of the topic at the last write. One that is made again has another; before Kafka 2.8 it has none."""
+        self._stream: str | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -80,11 +79,11 @@ class EventSender:
         self._client.close()
 
     async def send(self, events: Iterable[Event]) -> None:
-        """Returns when Kafka has stored all. Each event needs its `session`. With none, it only updates `stream`."""
+        """Returns when Kafka has stored all. Each event needs its `session`."""
         await self.store(Parcel(events))
 
     async def store(self, parcel: Parcel) -> str | None:
-        """Returns the stream that has stored it."""
+        """Returns the `stream_id` of the topic that has stored it."""
         stored: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._waiting.append((parcel, stored))
         if self._writer is None or self._writer.done():
@@ -93,12 +92,7 @@ class EventSender:
 
     async def stream_id(self) -> str | None:
         """What tells the events topic from an earlier one of its name. None before Kafka 2.8."""
-        try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                await admin.ensure(self._client, [self._topic], self._new_partitions, create=self._create)
-                return (await topic_ids(self._client, [self._topic.name])).get(self._topic.name)
-        except TROUBLE as error:
-            raise self._explained(error) from None
+        return await self.store(Parcel())
 
     async def _write_all(self) -> None:
         while orders := self._next_orders():
@@ -112,7 +106,7 @@ class EventSender:
                 self._waiting.clear()
             for _, stored in orders:
                 if not stored.done():
-                    stored.set_exception(failure) if failure else stored.set_result(self.stream)
+                    stored.set_exception(failure) if failure else stored.set_result(self._stream)
 
     def _next_orders(self) -> list[_Order]:
         """A parcel that the topic may refuse goes alone, so that it fails no other."""
@@ -148,15 +142,15 @@ class EventSender:
             try:
                 await admin.ensure(self._client, [self._topic], self._new_partitions, create=self._create)
                 stream = (await topic_ids(self._client, [self._topic.name])).get(self._topic.name)
-                if stream is None and self.stream is not None:
+                if stream is None and self._stream is not None:
                     raise errors.UnknownTopicOrPartitionError(f"a broker does not know the topic {self._topic.name}")
                 break
             except TROUBLE:
                 if self._producer is None:  # Kafka was not there before either
                     raise
             await asyncio.sleep(0.2)
-        if self._producer is None or stream != self.stream:
-            self._producer, self.stream = Producer(self._client), stream
+        if self._producer is None or stream != self._stream:
+            self._producer, self._stream = Producer(self._client), stream
             await self._producer.start()
         return self._producer
 
