@@ -18,15 +18,33 @@ class Delta(Struct, array_like=True, gc=False):
     duplicates: int = 0
     rejected: int = 0
     last_time: int = EARLIEST
+    # The gain is the sum of these two: what is in no recent minute, and what is.
     tally: Tally = field(default_factory=Tally)
+    minutes: dict[int, Tally] = {}
 
     def pieces(self) -> Iterator["Delta"]:
         """Deltas of a bounded size that add up to this one, which is used up."""
-        tools = iter(self.tally.tools.items())
-        self.tally.tools = dict(itertools.islice(tools, MOST_TOOLS))
-        yield self
-        while more := dict(itertools.islice(tools, MOST_TOOLS)):
-            yield Delta(tally=Tally(tools=more))
+        piece, room = self, MOST_TOOLS
+        gains, self.tally, self.minutes = [(None, self.tally), *self.minutes.items()], Tally(), {}
+        for minute, gain in gains:
+            for part in _parts(gain):
+                if (room := room - len(part.tools) - 1) < -1:
+                    yield piece
+                    piece, room = Delta(), MOST_TOOLS - len(part.tools) - 1
+                if minute is None:
+                    piece.tally = part
+                else:
+                    piece.minutes[minute] = part
+        yield piece
+
+
+def _parts(tally: Tally) -> Iterator[Tally]:
+    """All but the last fill a piece, so no two of them meet in one."""
+    tools = iter(tally.tools.items())
+    tally.tools = dict(itertools.islice(tools, MOST_TOOLS))
+    yield tally
+    while more := dict(itertools.islice(tools, MOST_TOOLS)):
+        yield Tally(tools=more)
 
 
 class Fleet:
@@ -44,12 +62,13 @@ class Fleet:
         total.duplicates += delta.duplicates
         total.rejected += delta.rejected
         total.last_time = max(total.last_time, delta.last_time)
-        if OTHER_TOOLS in listed:
-            for name in delta.tally.tools.keys() - listed.keys():
-                if row := self._rows.get(row_key("tool", name)):
-                    listed[name] = msgspec.json.decode(row, type=ToolCounts)
-                    listed[OTHER_TOOLS].add(listed[name], -1)
-        total.tally.add(delta.tally)
+        for gain in (delta.tally, *delta.minutes.values()):
+            if OTHER_TOOLS in listed:
+                for name in gain.tools.keys() - listed.keys():
+                    if row := self._rows.get(row_key("tool", name)):
+                        listed[name] = msgspec.json.decode(row, type=ToolCounts)
+                        listed[OTHER_TOOLS].add(listed[name], -1)
+            total.tally.add(gain)
 
     def save(self) -> None:
         tally = self.total.tally

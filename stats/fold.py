@@ -8,18 +8,28 @@ from stats.rates import PARTS_PER_MICRO_USD, Prices, Rates
 from stats.rows import Rows
 from stats.session import NOT_A_TURN, Booking, Session, Slice
 from stats.tally import Tally
-from stats.times import QUARTER
+from stats.times import EARLIEST, LATEST, MINUTE, QUARTER
 
 
 class Fold:
-    """Books each event twice: in a slice of its session, and in `gain`, which the fleet's total is made of."""
+    """Books each event twice: in a slice of its session, and in the gain of its minute, which goes to the fleet."""
 
-    __slots__ = ("gain", "prices", "rows")
+    __slots__ = ("gain", "gains", "minute_end", "minute_start", "prices", "rows")
 
-    def __init__(self, prices: Prices | None, rows: Rows) -> None:
-        self.prices, self.rows, self.gain = prices, rows, Tally()
+    def __init__(self, prices: Prices | None, rows: Rows, *, for_fleet: bool = False) -> None:
+        self.prices, self.rows = prices, rows
+        self.gains: dict[int, Tally] = {}
+        # The gain of the last event's minute. With no fleet, all of time shares one that nobody reads.
+        self.gain = Tally()
+        self.minute_start, self.minute_end = (0, 0) if for_fleet else (EARLIEST, LATEST + 1)
+
+    def take_gains(self) -> dict[int, Tally]:
+        gains, self.gains, self.minute_start, self.minute_end = self.gains, {}, 0, 0
+        return gains
 
     def add(self, session: Session, event: Event, time: int) -> None:
+        if not self.minute_start <= time < self.minute_end:
+            self._turn_to(time)
         if event_id := event.id:
             if (event_id in session.ids or session.has_sealed_ids) and (seen := session.recall(event_id, self.rows)):
                 return self._repeat(session, event, event_id, *seen)
@@ -50,6 +60,12 @@ class Fold:
             self._response(session, event, time, labels)
         return None
 
+    def _turn_to(self, time: int) -> None:
+        if not self.minute_start <= time < self.minute_end:
+            minute = time // MINUTE
+            self.gain = self.gains.get(minute) or self.gains.setdefault(minute, Tally())
+            self.minute_start, self.minute_end = minute * MINUTE, (minute + 1) * MINUTE
+
     def _response(self, session: Session, event: Event, time: int, labels: dict[str, str]) -> None:
         usage = event.usage
         latest = not event.unique or time >= session.turn_time
@@ -76,7 +92,7 @@ class Fold:
                 session.turn_time = time
         for block in event.content or ():
             if block.type == "tool_call":
-                self._call(session, block.id, intern(block.name))
+                self._call(session, block.id, intern(block.name), time)
 
     def _turn(self, session: Session, event_id: str | None, usage: Usage) -> None:
         prompt, output = usage.input_tokens, usage.output_tokens
@@ -139,7 +155,7 @@ class Fold:
         booked.tally.add(growth)
         self.gain.add(growth)
 
-    def _call(self, session: Session, call_id: str, name: str) -> None:
+    def _call(self, session: Session, call_id: str, name: str, time: int) -> None:
         booked: Slice = session.slice
         counts = booked.tally.tools.get(name)
         if counts is None:
@@ -152,7 +168,9 @@ class Fold:
         if (call_id in waiting.recent or waiting.sealed) and (
             result := waiting.take_oldest(call_id, self.rows, session.name)
         ):
+            self._turn_to(result[2])  # a result is in the minute of its own time
             self._result(booked, name, result[0], result[1])
+            self._turn_to(time)
         else:
             session.open_calls.add(call_id, (name, booked.id))
 

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 from stats.fleet import Delta
 from stats.fold import Fold
+from stats.minutes import is_recent
 from stats.rates import Prices
 from stats.rows import Rows
 from stats.session import Session, Slice, load_session
 from stats.tally import Tally
 
+_NOTHING = Tally()
 _SESSION_OVERHEAD = 600  # what an empty session takes in memory, in the measure of a row's bytes
 
 
@@ -17,7 +19,7 @@ class Ledger:
     """`room` is the size of the rows whose sessions stay in memory after a cut."""
 
     def __init__(self, prices: Prices | None, rows: Rows, room: int = 0) -> None:
-        self.fold = Fold(prices, rows)
+        self.fold = Fold(prices, rows, for_fleet=True)
         self.touched: dict[str, Session] = {}
         self.touched_size = 0
         self.delta = Delta()
@@ -60,8 +62,12 @@ class Ledger:
         while self._room < 0 and self._resting:
             self._room += self._resting.popitem(last=False)[1].row_size + _SESSION_OVERHEAD
 
-    def take_delta(self) -> Delta:
+    def take_delta(self, now: int) -> Delta:
         """What the fleet has gained up to the last cut."""
         delta, self.delta = self.delta, Delta()
-        delta.tally, self.fold.gain = self.fold.gain, Tally()
+        for minute, gain in self.fold.take_gains().items():
+            if not is_recent(minute, now):
+                delta.tally.add(gain)
+            elif gain != _NOTHING:
+                delta.minutes[minute] = gain
         return delta

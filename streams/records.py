@@ -49,6 +49,13 @@ class SliceRecord(BaseModel):
     stats: SessionStats
 
 
+class MinuteRecord(BaseModel):
+    """The fleet in one minute. A result is in the minute of its own time, which may not be that of its call."""
+
+    start: datetime
+    stats: SessionStats
+
+
 class RejectRecord(BaseModel):
     topic: str
     partition: int

@@ -15,6 +15,7 @@ from stats.decoder import decode_event
 from stats.fleet import Delta, Fleet
 from stats.ledger import Ledger
 from stats.meter import Meter
+from stats.minutes import Minutes
 from stats.rows import MemoryRows, encode
 from stats.structs import output_struct
 from stats.times import event_time
@@ -29,7 +30,8 @@ LARGEST_ROW = 16_500_000
 class Run:
     """What a reader of the outputs would hold. With no `room`, each batch starts from the saved rows alone."""
 
-    def __init__(self, *batches, room=0):
+    def __init__(self, *batches, room=0, now=NOW):
+        self.now, self.minutes = now, {}
         self.rows, self.fleet_rows = MemoryRows(), MemoryRows()
         self.sessions, self.slices, self.largest_delta = {}, {}, 0
         self.ledger = Ledger(PRICES, self.rows, room)
@@ -60,10 +62,12 @@ class Run:
             self.sessions[session.name] = naive.Session(
                 stats, session.events, session.duplicates, session.labels, session.model, *counts, slices
             )
-        fleet = Fleet(self.fleet_rows)
-        for piece in map(encode, self.ledger.take_delta().pieces()):
+        fleet, minutes = Fleet(self.fleet_rows), Minutes(self.fleet_rows)
+        for piece in map(encode, self.ledger.take_delta(self.now).pieces()):
             self.largest_delta = max(self.largest_delta, len(piece))
-            fleet.add(msgspec.json.decode(piece, type=Delta))
+            fleet.add(delta := msgspec.json.decode(piece, type=Delta))
+            minutes.add(delta.minutes, self.now)
+        self.minutes |= {start: tally.stats() for start, tally in minutes.cut()}
         fleet.save()
 
 
@@ -203,7 +207,7 @@ def test_past_32_labels_new_names_are_ignored_and_the_event_counts():
 def test_sums_pass_64_bits():
     run = Run([turn(1, 1, model="sample-large")])
     session = run.ledger.touch("s")
-    for tally in (session.tally(), run.ledger.fold.gain):
+    for tally in (session.tally(), run.ledger.delta.tally):
         tally.input_tokens += 2**70
         tally.micro_usd += 2**70
     run.cut()
@@ -250,3 +254,30 @@ def test_output_structs_encode_as_the_models_do(model, priced):
         fields | ({"stats": stats} if "stats" in fields else {}) for stats in (tally.figures(), tally.stats())
     )
     assert encode(output_struct(model)(**quick)) == model(**checked).model_dump_json().encode()
+
+
+@given(st.integers(0, 1000))
+def test_minutes_add_up_to_the_fleet_however_the_events_are_split(seed):
+    events, now = (
+        fleet_sample.sample(seed, sessions=5, long_sessions=0, forks=1),
+        int(fleet_sample.START.timestamp() * 1000),
+    )
+    whole, parts = Run(events, now=now), Run(*split(events, random.Random(seed), 40), now=now)
+    assert aggregate(whole.minutes.values()) == whole.fleet == parts.fleet
+    assert parts.minutes == whole.minutes
+
+
+def test_a_result_is_in_the_minute_of_its_own_time_and_old_events_are_in_none():
+    at = [NOW + 60_000 * n for n in range(4)]
+    early, late = result("a", is_error=True, time=at[0]), result("b", output_bytes=7, time=at[3])
+    old = turn(time=NOW - 25 * 3_600_000)
+    run = Run([early, call("a", "read", time=at[1]), call("b", "read", time=at[1]), old], [late])
+    tools = {start: [tuple(tool.model_dump().values()) for tool in stats.tools] for start, stats in run.minutes.items()}
+    assert tools == {at[0]: [("read", 0, 1, 0)], at[1]: [("read", 2, 0, 0)], at[3]: [("read", 0, 0, 7)]}
+    assert (run.fleet.turns, aggregate(run.minutes.values()).turns) == (1, 0)
+
+
+def test_a_minute_lists_2000_tools_and_loses_no_call():
+    calls = [call("c", f"{session}-{n}", session=session, time=NOW) for session in "abc" for n in range(1500)]
+    (minute,) = Run(calls[:10], calls[10:]).minutes.values()
+    assert (len(minute.tools), sum(tool.calls for tool in minute.tools)) == (2001, 4500)

@@ -28,7 +28,7 @@ ENDING_BYTES = 4096
 # Some file systems keep times to two seconds, so a write just after another may leave the stamp as it is.
 SETTLED_NS = 2 * 10**9
 
-_READER = msgspec.json.Decoder(reduce(or_, READERS))  # type: ignore[arg-type]
+_READER = msgspec.json.Decoder(reduce(or_, READERS))
 
 
 @dataclass

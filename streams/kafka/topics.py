@@ -32,6 +32,7 @@ class Topic:
     largest: int = _LARGE
     days: int | None = None
     changelog: bool = False  # of a table, whose partitions each have a transactional id
+    latecomer: bool = False  # a generation may have begun without it, and then gets it
 
     def config(self, replicas: int = 3) -> dict[str, str]:
         config: dict[str, object] = {
@@ -72,6 +73,7 @@ class Topics:
     meta: Topic
     stats: Topic
     usage: Topic
+    minutes: Topic
     rejects: Topic
     forwards: Topic
     deltas: Topic
@@ -87,6 +89,9 @@ class Topics:
             meta=Topic(f"{prefix}.meta", "the generation", "everything", single=True, largest=_SMALL),
             stats=Topic(f"{prefix}.stats", "each session's figures, and the fleet's", "newest"),
             usage=Topic(f"{prefix}.usage", "usage by session, quarter hour, model and labels", "newest"),
+            minutes=Topic(
+                f"{prefix}.minutes", "the fleet by the minute", "newest", single=True, days=7, latecomer=True
+            ),
             rejects=Topic(f"{prefix}.rejects", "why records were refused", "for a while", largest=_SMALL, days=30),
             forwards=Topic(f"{prefix}.forwards", "events on their way to another partition", "everything"),
             deltas=Topic(f"{prefix}.deltas", "what each commit adds to the fleet", "everything", single=True),

@@ -19,6 +19,8 @@ async def prepare(client: Client, topics: Topics, partitions: int, *, create: bo
         await _begin_first_generation(client, topics, client.partitions(topics.events.name), create=create)
         return await prepare(client, topics, partitions, create=create)
     if meta.state == "ready":
+        newcomers = [topic for topic in topics.derived if topic.latecomer and topic.name not in meta.topic_ids]
+        await admin.ensure(client, newcomers, meta.partitions, create=create)
         await refuse_changed(client, topics, meta)
         await admin.refuse_unsafe(client, [topics.meta, *topics.derived], topics.events)
     return meta

@@ -1,6 +1,5 @@
 """The session stage: brings each event to its home, folds it there, and publishes sessions and slices."""
 
-import time
 from typing import Any
 
 from stats.claims import claim
@@ -18,13 +17,14 @@ from streams.kafka.producer import Outbox
 from streams.kafka.reader import Record
 from streams.records import SESSION_KEY, RejectRecord, SessionRecord, SliceRecord
 from streams.worker.changelog import FORMAT
-from streams.worker.stage import Job
+from streams.worker.stage import Job, clock
 from streams.worker.status import Counts
 
 # In bytes of rows, for all partitions together. A session in memory takes about six times its row.
 _RESTING_BYTES = 16 * 2**20
 _TOUCHED_BYTES = 16 * 2**20
 _MOST_RECORDS = 100_000
+_MOST_MINUTES = 5_000
 
 _CLAIMED = b"claimed"  # the key of a forwarded event that has been to the home of its id
 _Session, _Slice, _Reject = output_struct(SessionRecord), output_struct(SliceRecord), output_struct(RejectRecord)
@@ -38,7 +38,11 @@ class SessionStage:
         self._records = 0
 
     def is_full(self) -> bool:
-        return self._records >= _MOST_RECORDS or self._ledger.touched_size >= _TOUCHED_BYTES // self._partitions
+        return (
+            self._records >= _MOST_RECORDS
+            or self._ledger.touched_size >= _TOUCHED_BYTES // self._partitions
+            or len(self._ledger.fold.gains) >= _MOST_MINUTES
+        )
 
     def fold(self, topic: str, records: list[Record], outbox: Outbox) -> None:
         self._records += len(records)
@@ -92,7 +96,7 @@ class SessionStage:
             stats.add(SESSION_KEY + name, _session_record(session))
             for changed in slices:
                 usage.add(b"%016x%b" % (changed.id, name), _slice_record(session, changed))
-        delta = self._ledger.take_delta()
+        delta = self._ledger.take_delta(clock())
         if delta.events or delta.duplicates or delta.rejected:
             for piece in delta.pieces():
                 outbox.to(self._topics.deltas.name, 0).add(None, FORMAT + encode(piece))
@@ -105,7 +109,7 @@ def reject(outbox: Outbox, rejects: str, topic: str, partition: int, offset: int
 
 
 def _arrival(timestamp: int | None) -> int:
-    return timestamp if timestamp is not None and 0 <= timestamp <= LATEST else int(time.time() * 1000)
+    return timestamp if timestamp is not None and 0 <= timestamp <= LATEST else clock()
 
 
 def _session_of(key: bytes | None) -> str:

@@ -1,5 +1,6 @@
 """What the commit asks of a stage, and what a stage is given."""
 
+import time
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -29,3 +30,8 @@ class Stage(Protocol):
 
     def cut(self, outbox: Outbox) -> Counts:
         """Write the changed rows to the table, and the outputs to the outbox."""
+
+
+def clock() -> int:
+    """Epoch milliseconds."""
+    return time.time_ns() // 1_000_000
