@@ -1,0 +1,159 @@
+"""The questions that the read API takes, and its answers."""
+
+import re
+from datetime import datetime
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from stats import SessionStats
+from streams.records import MinuteRecord, RejectRecord, SessionRecord
+
+Every = Literal["15m", "hour", "day", "week", "month"]
+Sort = Literal["cost", "recent", "errors"]
+
+MOST_NAMES = 8
+_WHEN = "A date, which is read in `tz`, or an RFC 3339 time"
+
+
+class BadQuery(ValueError):
+    """A question that cannot be answered. The text says why, in one line."""
+
+
+class NotReady(Exception):
+    """The read model has not caught up, so its figures would be partial."""
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("is not a time zone, such as Europe/Berlin") from None
+    return name
+
+
+def _condition(text: str) -> str:
+    if not re.match(r"[^:]*:", text):
+        raise ValueError("must be NAME:VALUE")
+    return text
+
+
+def _names(lists: list[str]) -> list[str]:
+    names = list(dict.fromkeys(name for text in lists for part in text.split(",") if (name := part.strip())))
+    if len(names) > MOST_NAMES:
+        raise ValueError(f"takes at most {MOST_NAMES} names")
+    return names
+
+
+class Refusal(BaseModel):
+    detail: str
+
+
+class RangeQuery(BaseModel):
+    since: str | None = Field(None, max_length=64, description=f"{_WHEN}; included")
+    until: str | None = Field(None, max_length=64, description=f"{_WHEN}; excluded")
+    tz: Annotated[str, Field(max_length=64), AfterValidator(_zone)] = "UTC"
+
+
+class FilterQuery(RangeQuery):
+    where: list[Annotated[str, AfterValidator(_condition)]] = Field(
+        [],
+        max_length=100,
+        description="NAME:VALUE, of a label, `model` or `session`. Values of one name are alternatives; "
+        "an empty value matches a missing one",
+    )
+
+
+class UsageQuery(FilterQuery):
+    by: Annotated[list[str], AfterValidator(_names)] = Field([], description="Labels, `model` or `session`, by commas")
+    every: Every | None = None
+    tools: bool = Field(True, description="False leaves `stats.tools` empty, which is quicker")
+    top: int | None = Field(None, ge=1, le=1000, description="Keeps the costliest groups and sums the rest")
+    format: Literal["json", "csv"] = "json"
+
+
+class SessionsQuery(FilterQuery):
+    sort: Sort = "recent"
+    limit: int = Field(50, ge=1, le=1000)
+    cursor: str | None = Field(None, max_length=4096, description="The `next` of the page before")
+    q: str = Field("", max_length=512, description="Text to find in the id, the model or a label's value")
+
+
+class UsageRow(BaseModel):
+    start: str | None
+    group: dict[str, str | None]
+    other: bool = False
+    sessions: int
+    calls: int
+    stats: SessionStats
+
+
+class Usage(BaseModel):
+    rows: list[UsageRow]
+    total: SessionStats
+    sessions: int
+    calls: int
+
+
+class Sessions(BaseModel):
+    sessions: list[SessionRecord]
+    next: str | None
+
+
+class LabelName(BaseModel):
+    name: str
+    values: int
+
+
+class Labels(BaseModel):
+    labels: list[LabelName]
+
+
+class Minutes(BaseModel):
+    minutes: list[MinuteRecord]
+
+
+class ToolMinute(BaseModel):
+    start: datetime
+    calls: int
+    errors: int
+
+
+class ToolShare(BaseModel):
+    value: str | None
+    calls: int
+    errors: int
+
+
+class Tool(BaseModel):
+    name: str
+    calls: int
+    errors: int
+    result_bytes: int
+    minutes: list[ToolMinute]
+    labels: dict[str, list[ToolShare]]
+    models: list[ToolShare]
+    sessions: list[ToolShare]
+
+
+class Reject(RejectRecord):
+    time: datetime
+
+
+class Rejects(BaseModel):
+    rejects: list[Reject]
+
+
+class Unpriced(BaseModel):
+    model: str | None
+    turns: int
+
+
+class Status(BaseModel):
+    ready: bool
+    kafka: bool
+    lag: int | None
+    active_sessions: int
+    unpriced: list[Unpriced]
+    generation: str | None
