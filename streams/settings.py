@@ -81,6 +81,7 @@ class Settings(BaseSettings):
     read_auth: Annotated[Literal["token", "proxy"], _ANY_CASE] = "token"
     public_url: Url | None = None
     otlp_labels: AttributeNames = ()
+    metric_labels: AttributeNames = ()
     prices: UserPath | None = None
     log_format: Annotated[Literal["text", "json"], _ANY_CASE] = "text"
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = "warning"
@@ -189,5 +190,7 @@ def _refuse_misspelt_variables() -> None:
         if variable.startswith(ENV_PREFIX) and name not in known:
             if name.startswith("KAFKA_AUTH_"):  # to pass over it would mean a plain connection
                 raise WrongCall(f"unknown setting {variable}; two underscores follow {ENV_PREFIX}KAFKA_AUTH")
+            for meant in (field.upper() for field in KafkaAuth.model_fields if name.endswith(field.upper())):
+                raise WrongCall(f"unknown setting {variable}; the nearest is {ENV_PREFIX}KAFKA_AUTH__{meant}")
             for nearest in difflib.get_close_matches(name, known, n=1, cutoff=0.8):
                 raise WrongCall(f"unknown setting {variable}; the nearest is {ENV_PREFIX}{nearest}")

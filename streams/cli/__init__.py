@@ -31,6 +31,7 @@ COMMANDS = {
     "serve": "Take events and spans over HTTP.",
     "ship": "Send transcripts, without their content.",
     "usage": "Sum up transcripts, with no Kafka and no server.",
+    "report": "Print a server's usage as a table, JSON or CSV.",
     "recount": "Have all events counted again, at today's prices.",
     "topics": "Print the topics and the ACLs of each role.",
 }
