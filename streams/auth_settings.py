@@ -26,7 +26,10 @@ def respelt(table: Any, above: str = "") -> Any:
     flat: dict[str, Any] = {}
     for key, value in table.items():
         name = above + key.replace(".", "_")
-        flat |= respelt(value, f"{name}_") if isinstance(value, dict) else {_OTHER_NAMES.get(name, name): value}
+        more = respelt(value, f"{name}_") if isinstance(value, dict) else {_OTHER_NAMES.get(name, name): value}
+        for twice in flat.keys() & more.keys():
+            raise ValueError(f"{twice} is given twice, under two spellings")
+        flat |= more
     return flat
 
 

@@ -251,3 +251,21 @@ def test_it_works_on_the_embedded_kafka(jars, tmp_path):
     with Running(tmp_path, "up", "--no-ship", "--accept-gap", *flags) as up:
         eventually(lambda: "$5.00" in up.stdout)
         assert up.stop() == 0
+
+
+def test_it_deletes_no_topic_that_may_be_someone_elses(owner, kafka, prefix):
+    for topic in ("events", "sessions"):
+        if topic not in owner.all():
+            owner.create(topic)
+    produce(kafka, owner.name("sessions"), [(b"cart", b"theirs")])
+    result = agenttally("recount", "--yes", "--kafka", kafka, "--prefix", prefix)
+    assert result.returncode == 1
+    assert "nothing shows that these topics are agenttally's" in result.stderr
+    assert [record.value() for record in owner.records("sessions")] == [b"theirs"]
+
+
+def test_it_does_not_take_another_events_topic_by_mistake(owner, kafka, prefix):
+    owner.prepare()
+    result = agenttally("recount", "--yes", "--kafka", kafka, "--prefix", prefix, "--events-topic", f"{prefix}.other")
+    assert result.returncode == 1
+    assert f"pass --events-topic {owner.events}" in result.stderr

@@ -89,3 +89,15 @@ def test_a_shared_folder_or_a_file_is_no_data_folder(tmp_path, config):
     config.touch()
     with pytest.raises(Failure, match="not a folder"):
         private_folder(config)
+
+
+@pytest.mark.parametrize("variable", ["AGENTTALLY_SECURITY_PROTOCOL", "AGENTTALLY_KAFKA_SECURITY_PROTOCOL"])
+def test_a_misplaced_security_setting_gives_no_plain_connection(monkeypatch, variable):
+    monkeypatch.setenv(variable, "SSL")
+    with pytest.raises(WrongCall, match="AGENTTALLY_KAFKA_AUTH__SECURITY_PROTOCOL"):
+        load_settings()
+
+
+def test_a_security_setting_under_two_spellings_is_refused():
+    with pytest.raises(WrongCall, match="given twice"):
+        load_settings(kafka_auth={"security_protocol": "SSL", "security.protocol": "PLAINTEXT"})

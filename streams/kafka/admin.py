@@ -1,6 +1,7 @@
 """Creates, deletes and describes topics, and refuses those that are unsafe."""
 
 import asyncio
+import time
 from collections.abc import Mapping, Sequence
 
 from aiokafka import TopicPartition, errors
@@ -14,7 +15,7 @@ from aiokafka.protocol.admin import (
 from aiokafka.protocol.metadata import MetadataRequest
 
 from streams.errors import Failure
-from streams.kafka.client import REQUEST_SECONDS, Address, Client, check
+from streams.kafka.client import GROUP, REQUEST_SECONDS, Address, Client, check
 from streams.kafka.reader import END, log_offset
 from streams.kafka.topics import Shape, Topic
 
@@ -40,10 +41,28 @@ async def ensure(client: Client, topics: Sequence[Topic], partitions: int, *, cr
         return
     if not create:
         raise Failure(f"the topic {absent[0].name} does not exist, and create_topics is off; see `agenttally topics`")
+    await _wait_for_brokers(client)
     await create_topics(client, absent, partitions, {})
     async with asyncio.timeout(REQUEST_SECONDS):
         while await missing(client, topics):
             await asyncio.sleep(0.05)
+
+
+async def _wait_for_brokers(client: Client) -> None:
+    """A topic made while a cluster starts would have too few replicas for good. Groups need that cluster whole too."""
+    deadline = time.monotonic() + REQUEST_SECONDS
+    while True:
+        try:
+            await client.coordinator(GROUP, "agenttally")
+        except Failure:  # this user may not ask
+            break
+        except errors.CoordinatorNotAvailableError:
+            if time.monotonic() > deadline:
+                raise
+            await asyncio.sleep(0.05)
+        else:
+            break
+    await client.refresh()
 
 
 async def create_topics(

@@ -19,7 +19,7 @@ from streams.kafka.generation import Meta, read_meta, write_meta
 from streams.kafka.producer import Producer
 from streams.kafka.reader import START, log_offset
 from streams.kafka.topic_ids import topic_ids
-from streams.kafka.topics import Topics
+from streams.kafka.topics import Topic, Topics
 
 _LEAVING_SECONDS = 15  # a dead worker is dropped 6 s after its last heartbeat, or after the rebalance that it was in
 _PATIENCE_SECONDS = 60
@@ -38,6 +38,7 @@ class Recount:
             absent = await admin.missing(self._client, self._topics.all)
         except TROUBLE as error:
             raise Failure(f"cannot reach Kafka at {self._client.cluster.servers}: {describe(error)}") from None
+        await self._persist(lambda: self._refuse_strangers(absent, from_available))
         if self._topics.events in absent:
             raise Failure(f"the topic {self._topics.events.name} does not exist: check --prefix, or create it")
         if not from_available:
@@ -73,6 +74,22 @@ class Recount:
                         why = describe(error)
                     await asyncio.sleep(0.1)
         raise Failure(f"gave up on Kafka at {self._client.cluster.servers}: {why}")
+
+    async def _refuse_strangers(self, absent: list[Topic], from_available: bool) -> None:
+        """Names alone do not show that the topics are ours, or that these are the events that were counted."""
+        topics = self._topics
+        meta = None if topics.meta in absent else await read_meta(self._client, topics)
+        if meta is None:
+            if used := await admin.used(self._client, [topic for topic in topics.derived if topic not in absent]):
+                raise Failure(
+                    f"without {topics.meta.name}, nothing shows that these topics are agenttally's: "
+                    f"{', '.join(topic.name for topic in used)}; if they are, delete them and run recount again"
+                )
+        elif meta.events_topic != topics.events.name and not from_available:
+            raise Failure(
+                f"the prefix {topics.prefix} has counted {meta.events_topic}: pass --events-topic {meta.events_topic}, "
+                f"or --from-available to drop that usage and count {topics.events.name}"
+            )
 
     async def _refuse_lost_start(self) -> None:
         name = self._topics.events.name

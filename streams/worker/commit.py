@@ -153,7 +153,9 @@ class Turn:
         self._partition.committed = dict(self._cursors)
         for source in self._partition.sources[len(saved) :]:
             is_events = source.topic == self._job.topics.events.name
-            self._move(source, Cursor(await log_offset(self._client, source, START) if is_events else 0))
+            if start := await log_offset(self._client, source, START) if is_events else 0:
+                log.warning("%s[%d] begins at offset %d, so what came before is not counted", *source, start)
+            self._move(source, Cursor(start))
         self._partition.note_cursors(self._cursors)
         with self._table.at(self._rows):
             self._stage = self._table.stage(self._job, self._changelog.partition, self._table)

@@ -131,4 +131,4 @@ class Partition:
     def _way_forward(self, error: LogLost) -> str:
         if isinstance(error, Gap) and error.partition.topic == self.host.job.topics.events.name:
             return "`agenttally worker --accept-gap` goes on without them"
-        return "`agenttally recount` builds everything again from the events"
+        return "`agenttally recount` builds everything again from the events that are there now"

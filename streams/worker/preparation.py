@@ -32,7 +32,10 @@ async def _begin_first_generation(client: Client, topics: Topics, partitions: in
         if await read_meta(client, topics):
             return  # another worker was quicker
         # Nothing shows that the other topics are whole, and a lost changelog would count everything twice.
-        raise Failure(f"the topic {topics.meta.name} was deleted, though {used[0].name} is in use; {_RECOUNT}")
+        raise Failure(
+            f"{used[0].name} is in use: if it is someone else's, choose another --prefix; "
+            f"if {topics.meta.name} was deleted, {_RECOUNT}"
+        )
     await admin.ensure(client, topics.derived, partitions, create=create)
     await admin.refuse_unsafe(client, [topics.meta, *topics.derived], topics.events)
     ids = await topic_ids(client, [topic.name for topic in topics.derived])
@@ -43,7 +46,8 @@ async def refuse_changed(client: Client, topics: Topics, meta: Meta) -> None:
     """Refuse what would make the stored figures wrong."""
     if meta.events_topic != topics.events.name:
         raise Failure(
-            f"the prefix {topics.prefix} has counted {meta.events_topic}, not {topics.events.name}; {_RECOUNT}"
+            f"the prefix {topics.prefix} has counted {meta.events_topic}, not {topics.events.name}: "
+            f"pass --events-topic {meta.events_topic}, or choose another --prefix"
         )
     for _ in range(3):  # a broker may not have heard of a new topic yet
         if absent := await admin.missing(client, topics.all):

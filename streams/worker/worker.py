@@ -47,8 +47,8 @@ async def run_worker(
     while True:
         try:
             async with Client(cluster) as client:
-                meta = await prepare(client, topics, partitions, create=settings.create_topics)
                 await client.coordinator(GROUP, topics.group)  # aiokafka would wait for it without a word
+                meta = await prepare(client, topics, partitions, create=settings.create_topics)
             if meta.state == "ready":
                 status.has_topics = True
                 await Shift(cluster, Job(topics, meta, prices, accept_gap), notice, caches).run()
@@ -140,6 +140,7 @@ class Shift:
         await self._publish_offsets(client, list(self._app.tables.partitions.values()))
         if time.monotonic() - self._trimmed_at > _TRIM_SECONDS:
             self._trimmed_at = time.monotonic()
+            await admin.refuse_unsafe(client, [self.job.topics.meta, *self.job.topics.derived], self.job.topics.events)
             for source, offset in self._published.items():
                 if source.topic != self.job.topics.events.name and offset > self._trimmed.get(source, 0):
                     await admin.trim(client, source, offset)
