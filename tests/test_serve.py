@@ -104,6 +104,13 @@ def test_gzip_and_the_limit(server, session):
     assert len(server.events(session)) == 3
 
 
+def test_millions_of_empty_parts_are_refused(server, session):
+    event = b'{"role":"user","session":"%b","x":[%b0]}' % (session.encode(), b"{}," * 2_000_000)
+    answer = server.ask("/v1/events", event)
+    assert answer.status == 413
+    assert "objects and arrays" in answer.json()["detail"]
+
+
 def test_bodies_in_hand_share_a_bounded_room_which_comes_back(server):
     head = b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % LIMIT
     with ExitStack() as stalled:

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from streams.ingest.http_batch import MOST_FAULTS, Fault, read_batch
 from streams.ingest.http_intake import STREAM_HEADER, Intake
+from streams.ingest.nodes import MOST_NODES, json_has_too_many
 
 EVENTS_PATH = "/v1/events"
 
@@ -44,6 +45,8 @@ def events_router(intake: Intake) -> APIRouter:
     async def post_events(request: Request) -> JSONResponse:
         """Store one event, an array or JSON Lines, without their content."""
         async with intake.body(request) as body:
+            if json_has_too_many(body):
+                raise HTTPException(413, f"the body has more than {MOST_NODES:,} objects and arrays; send it in parts")
             parcel, faults = await read_batch(body)
             if faults:
                 detail = f"nothing was stored; the event at position {faults[0].position}: {faults[0].reason}"

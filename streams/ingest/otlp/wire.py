@@ -16,12 +16,14 @@ from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from stats.message import Rejected
+from streams.ingest.nodes import MOST_NODES, json_has_too_many, protobuf_has_too_many
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 
 Attributes = dict[str, str | int | float | bool]
 
 _SCALARS = ("string_value", "int_value", "double_value", "bool_value")
+_TOO_MANY = f"the request has more than {MOST_NODES:,} nested parts; send fewer spans at once"
 
 
 class Span(NamedTuple):
@@ -60,6 +62,8 @@ def _from_protobuf(body: bytes, wanted: Collection[str]) -> Iterator[Span]:
         }
 
     try:
+        if protobuf_has_too_many(body, ExportTraceServiceRequest.DESCRIPTOR):
+            raise Rejected(_TOO_MANY)
         request = ExportTraceServiceRequest.FromString(body)
     except DecodeError:
         raise Rejected("the body is not an OTLP request for traces in protobuf") from None
@@ -118,6 +122,8 @@ def _from_json(body: bytes, wanted: Collection[str]) -> Iterator[Span | Rejected
             if kind != "bytesValue" and isinstance(value, str | int | float)
         }
 
+    if json_has_too_many(body):
+        raise Rejected(_TOO_MANY)
     try:
         # Not msgspec's decoder, which refuses the half of a surrogate pair that JavaScript leaves in a cut prompt.
         request = msgspec.convert(json.loads(body), _Request)

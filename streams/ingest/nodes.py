@@ -1,0 +1,56 @@
+"""Counts a body's nested parts before it is parsed: an empty one takes two bytes there, and up to 200 in memory."""
+
+import re
+
+from google.protobuf.descriptor import Descriptor
+from google.protobuf.message import DecodeError
+
+MOST_NODES = 2_000_000
+
+# A string ends with its line at the latest, so that a broken line hides nothing of the next.
+_UP_TO_A_NODE = rb'(?:[^"{\[]++|"(?:[^"\\\n]++|\\.)*+"?)*+[{\[]'
+_too_many = re.compile(rb"(?:%b){%d}+" % (_UP_TO_A_NODE, MOST_NODES + 1)).match
+
+_VARINT, _WITH_LENGTH = 0, 2
+_FIXED_BYTES = {1: 8, 5: 4}
+
+
+def json_has_too_many(body: bytes) -> bool:
+    """Of objects and arrays."""
+    return body.count(b"{") + body.count(b"[") > MOST_NODES and _too_many(body) is not None
+
+
+def protobuf_has_too_many(body: bytes, message: Descriptor) -> bool:
+    """Of messages. Raises DecodeError. The library has no such limit, and cannot parse a part at a time."""
+    if len(body) <= 2 * MOST_NODES:
+        return False
+    at, count, inside = 0, 0, [(len(body), message.fields_by_number)]
+    while inside and count <= MOST_NODES:
+        end, fields = inside[-1]
+        if at >= end:
+            inside.pop()
+            continue
+        tag, at = _varint(body, at)
+        if (kind := tag & 7) == _WITH_LENGTH:
+            size, at = _varint(body, at)
+            if (field := fields.get(tag >> 3)) and field.message_type:
+                inside.append((at + size, field.message_type.fields_by_number))
+                count += 1
+            else:
+                at += size
+        elif kind == _VARINT:
+            _, at = _varint(body, at)
+        elif kind in _FIXED_BYTES:
+            at += _FIXED_BYTES[kind]
+        else:  # a group, which proto3 does not have
+            raise DecodeError
+    return count > MOST_NODES
+
+
+def _varint(body: bytes, at: int) -> tuple[int, int]:
+    value = 0
+    for place, byte in enumerate(body[at : at + 10]):
+        value |= (byte & 127) << 7 * place
+        if byte < 128:
+            return value, at + place + 1
+    raise DecodeError
