@@ -5,6 +5,8 @@ import json
 import pytest
 
 from streams.cli import main
+from streams.ingest.files import find_files
+from streams.ingest.problems import Problems
 from tests.processes import agenttally
 from tests.transcript_samples import CONVERSATIONS, jsonl, message, response, write
 
@@ -65,6 +67,12 @@ def test_a_bad_line_fails_the_command_but_the_rest_is_counted(usage, tmp_path):
     assert code == 1
     assert "2 turns" in out
     assert err.startswith(f"{file}:2: ")
+
+
+def test_a_device_in_a_folder_is_passed_over(tmp_path):
+    file = write(tmp_path / "a.jsonl", [message()])
+    (tmp_path / "endless.jsonl").symlink_to("/dev/zero")
+    assert list(find_files([tmp_path], Problems(pytest.fail)).values()) == [(file, False)]
 
 
 def test_unpriced_models_are_named_until_a_price_file_has_them(usage, tmp_path):

@@ -1,6 +1,7 @@
 """The transcripts under the paths that a user gives, and their events, oldest file first."""
 
 import os
+import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -110,13 +111,14 @@ def find_files(paths: Iterable[Path], problems: Problems) -> dict[str, tuple[Pat
 def _walk(folder: Path, problems: Problems) -> Iterator[Path]:
     for parent, _, names in os.walk(folder, onerror=lambda error: problems.add(f"{error.filename}: {error.strerror}")):
         for name in names:
-            if has_transcript_name(file := Path(parent, name)) and not _is_pipe(file):
+            if has_transcript_name(file := Path(parent, name)) and not _may_never_end(file):
                 yield file
 
 
-def _is_pipe(path: Path) -> bool:
+def _may_never_end(path: Path) -> bool:
+    """A pipe or a device. A file that cannot even be looked at is reported when it is read."""
     with suppress(OSError):
-        return path.is_fifo()
+        return not stat.S_ISREG(path.stat().st_mode)
     return False
 
 
