@@ -14,11 +14,12 @@ from streams.ingest.http_intake import Intake
 from streams.ingest.otlp.route import TRACES_PATH, traces_router
 from streams.kafka.sender import EventSender
 from streams.serve.guards import Guards
+from streams.serve.page.route import PAGE_PATHS, page_routes
 from streams.serve.probes import PROBE_PATHS, Unready, probes_router
 from streams.settings import Settings
 
 INGEST_PATHS = {EVENTS_PATH, TRACES_PATH}
-PUBLIC_PATHS = {*PROBE_PATHS, "/openapi.json"}  # they need no token, so they must give out no data
+PUBLIC_PATHS = {*PROBE_PATHS, *PAGE_PATHS, "/openapi.json"}  # they need no token, so they must give out no data
 
 
 class Refusal(BaseModel):
@@ -57,6 +58,7 @@ def build_app(settings: Settings, sender: EventSender, unready: Unready) -> Fast
             dependencies=[Depends(HTTPBearer(scheme_name="ingest_token", auto_error=False))],
             responses={code: {"model": Refusal, "description": text} for code, text in _INGEST_REFUSALS.items()},
         )
+    app.router.routes.extend(page_routes(settings))
     return app
 
 

@@ -1,0 +1,1 @@
+"""The dashboard: static files that hold no data, and their routes."""

@@ -1,0 +1,35 @@
+// Requests to the server that served the page. URLs are relative, and the read token travels only in a header.
+
+import { ZONE } from "./periods.js";
+
+const TOKEN_KEY = `agenttally.token ${location.pathname}`;
+
+export const token = {
+  get: () => localStorage.getItem(TOKEN_KEY),
+  keep: (text) => localStorage.setItem(TOKEN_KEY, text),
+  forget: () => localStorage.removeItem(TOKEN_KEY),
+};
+
+export class Refused extends Error {
+  constructor(status, detail) {
+    super(typeof detail === "string" ? detail : `the server answered ${status}`);
+    this.status = status;
+  }
+}
+
+export async function request(path, parameters, signal) {
+  const query = new URLSearchParams();
+  for (const [name, values] of Object.entries(parameters)) {
+    for (const value of [values].flat()) if (value != null) query.append(name, value.toISOString?.() ?? value);
+  }
+  const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
+  const answer = await fetch(`v1/${path}${query.size ? "?" : ""}${query}`, { headers, signal, cache: "no-store" });
+  if (!answer.ok) throw new Refused(answer.status, (await answer.json().catch(() => ({}))).detail);
+  return answer;
+}
+
+/** The queries of one refresh, which are called off together. */
+export function queries(signal) {
+  const get = async (path, parameters = {}) => (await request(path, parameters, signal)).json();
+  return { get, usage: (parameters) => get("usage", { tz: ZONE, tools: false, ...parameters }) };
+}

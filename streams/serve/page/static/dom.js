@@ -1,0 +1,59 @@
+// Builds elements from text alone, and updates the page in place so that focus, scroll and typing survive.
+
+const HANDLERS = ["onclick", "onchange", "oninput", "onsubmit", "onkeydown", "onpointermove", "onpointerleave", "onblur"];
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes ?? {})) {
+    if (HANDLERS.includes(name)) element[name] = value;
+    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+  }
+  for (const child of children.flat(Infinity)) if (child || child === 0) element.append(child);
+  return element;
+}
+
+/** h("p.note", {title}, ...children). A string child is always text; false and null are left out. */
+export function h(name, attributes, ...children) {
+  const [tag, ...classes] = name.split(".");
+  const element = fill(document.createElement(tag), attributes, children);
+  if (classes.length) element.className = [...classes, ...element.classList].join(" "); // the first is its identity
+  return element;
+}
+
+export const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+/** Makes the children of `parent` like `wanted`. Those with a `data-key` are matched by it, the others in order. */
+export function patch(parent, wanted) {
+  const spare = Map.groupBy([...parent.childNodes].reverse(), identity);
+  const nodes = wanted.map((fresh) => {
+    const old = spare.get(identity(fresh))?.pop();
+    return old ? update(old, fresh) : fresh;
+  });
+  for (const node of [...spare.values()].flat()) node.remove();
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    // Moving a node would take the focus from it, so the others move around it.
+    if (node === next || node.contains(document.activeElement)) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+const identity = (node) => `${node.nodeName} ${node.classList?.[0]} ${node.dataset?.key}`;
+
+function update(old, fresh) {
+  if (old.nodeType === Node.TEXT_NODE) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return old;
+  }
+  const value = fresh.getAttribute("value");
+  const valueChanged = value !== old.getAttribute("value");
+  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  for (const name of HANDLERS) if (old[name] !== fresh[name]) old[name] = fresh[name];
+  patch(old, [...fresh.childNodes]);
+  if (valueChanged && old.matches("input, select") && old.value !== value) old.value = value;
+  return old;
+}
+
+/** Asks for the page to be drawn again from the data that it has. */
+export const redraw = () => dispatchEvent(new Event("redraw"));

@@ -1,0 +1,69 @@
+// Figures as words. Money comes from whole micro-dollars and is cut, never rounded up, as in the summary line.
+
+const LOCALE = "en-US";
+const whole = new Intl.NumberFormat(LOCALE);
+const short = new Intl.NumberFormat(LOCALE, { notation: "compact", maximumSignificantDigits: 3 });
+
+export const count = (number) => whole.format(number);
+export const compact = (number) => short.format(number);
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+
+export function dollars(micro, decimals = micro > 0 && micro < 100_000 ? 4 : 2) {
+  if (micro > 0 && micro < 100 && decimals === 4) return "<$0.0001";
+  const digits = String(BigInt(micro)).padStart(7, "0");
+  return `$${count(BigInt(digits.slice(0, -6)))}${decimals ? "." : ""}${digits.slice(-6).slice(0, decimals)}`;
+}
+
+export const microUsd = (stats) => stats.cost?.micro_usd ?? 0;
+export const unpricedTurns = (stats) => stats.cost?.unpriced_turns ?? stats.turns;
+export const tokens = (stats) => stats.input_tokens + stats.output_tokens;
+export const toolCalls = (stats) => sum(stats.tools.map((tool) => tool.calls));
+
+/** What `spend` needs of several stats together. */
+export const together = (members) => ({
+  turns: sum(members.map((stats) => stats.turns)),
+  cost: { micro_usd: sum(members.map(microUsd)), unpriced_turns: sum(members.map(unpricedTurns)) },
+});
+
+/** A plus marks a sum that leaves unpriced turns out. */
+export function spend(stats) {
+  if (!unpricedTurns(stats)) return dollars(microUsd(stats));
+  return microUsd(stats) ? `${dollars(microUsd(stats))}+` : "unpriced";
+}
+
+export function percent(part, all) {
+  if (!all) return "–";
+  const share = Math.min(100, (100 * part) / all);
+  return share > 0 && share < 0.1 ? "<0.1%" : `${share.toFixed(share > 0 && share < 10 ? 1 : 0)}%`;
+}
+
+export const cacheShare = (stats) => (stats.cache_turns ? percent(stats.cache_read_tokens, stats.input_tokens) : "–");
+
+export function bytes(number) {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, number)) / 3));
+  return `${Number((number / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+const dated = (options) => {
+  const format = new Intl.DateTimeFormat(LOCALE, { hourCycle: "h23", ...options });
+  return (time) => format.format(new Date(time));
+};
+export const clock = dated({ hour: "2-digit", minute: "2-digit" });
+export const day = dated({ month: "short", day: "numeric" });
+export const fullDay = dated({ dateStyle: "medium" });
+export const month = dated({ month: "short", year: "numeric" });
+export const moment = dated({ dateStyle: "medium", timeStyle: "short" });
+
+export function duration(milliseconds) {
+  const minutes = Math.floor(milliseconds / 60_000);
+  if (minutes < 1) return `${Math.floor(milliseconds / 1000)} s`;
+  if (minutes < 60) return `${minutes} min`;
+  return minutes < 2880 ? `${Math.floor(minutes / 60)} h` : `${Math.floor(minutes / 1440)} days`;
+}
+
+export function ago(time) {
+  const age = Date.now() - new Date(time);
+  if (age < 60_000) return "just now";
+  return age < 14 * 86_400_000 ? `${duration(age)} ago` : fullDay(time);
+}

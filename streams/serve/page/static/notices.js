@@ -1,0 +1,33 @@
+// What needs attention, worked out from the live connection. `urgent` ones make the figures stale, so every view shows them.
+
+import { h } from "./dom.js";
+import { count, plural, sum } from "./format.js";
+import { linkTo } from "./place.js";
+
+const LARGE_LAG = 5000;
+const STALL_MS = 15_000;
+
+export function notices({ connection, status, fleet, waitingSince }) {
+  const found = [];
+  const add = (key, urgent, title, text) => found.push({ key, urgent, title, text });
+  if (connection === "lost") add("lost", true, "Connection lost", "The figures may be out of date. Reconnecting…");
+  else if (status && !status.kafka) add("kafka", true, "Kafka is unreachable", "Nothing new is counted until it is back.");
+  else if (status?.lag > 0 && Date.now() - waitingSince > STALL_MS) {
+    add("lag", true, "Counting has stopped", `${plural(status.lag, "event")} not counted yet. Is a worker running?`);
+  } else if (status?.lag >= LARGE_LAG) add("lag", true, "Counting is behind", `${count(status.lag)} events are not in these figures yet.`);
+  if (status?.unpriced.length) {
+    const turns = sum(status.unpriced.map((model) => model.turns));
+    add("unpriced", false, `${plural(status.unpriced.length, "model")} with no price`, `Spend marked + leaves out ${plural(turns, "turn")}.`);
+  }
+  if (fleet?.rejected) add("rejects", false, `${plural(fleet.rejected, "event")} rejected`, "Not in any figure.");
+  return found;
+}
+
+export const banner = ({ key, urgent, title, text }) =>
+  h(
+    "p.notice",
+    { "data-key": key, class: urgent && "urgent" },
+    h("b", null, title),
+    h("span", null, text),
+    !urgent && h("a", { href: linkTo("attention") }, key === "unpriced" ? "Add prices" : "See why"),
+  );

@@ -1,0 +1,59 @@
+// The pieces that views are made of.
+
+import { h, svg } from "./dom.js";
+import { percent, plural, spend, unpricedTurns } from "./format.js";
+import { changed, go } from "./place.js";
+
+export const card = (title, actions, ...body) =>
+  h("section.card", null, h("header", null, h("h2", null, title), h("div.actions", null, actions)), body);
+
+export const tile = (name, value, ...notes) =>
+  h("div.tile", { "data-key": name }, h("dt", null, name), h("dd.figure", null, value), notes.map((note) => note && h("dd.note", null, note)));
+
+export const tiles = (...all) => h("dl.tiles", null, all);
+export const nothing = (text) => h("p.nothing", null, text);
+export const groupName = (name, value) => value ?? `(no ${name})`;
+
+export function cost(stats) {
+  const turns = unpricedTurns(stats);
+  const text = spend(stats);
+  return h("span.cost", { class: text === "unpriced" && "unpriced", title: turns > 0 && `${plural(turns, "turn")} with no price` }, text);
+}
+
+export const errorRate = (errors, calls) =>
+  h("span.rate", { class: errors >= 3 && errors / calls >= 0.1 && "high" }, percent(errors, calls));
+
+/** A name in front of a bar that is `share` of the full width. */
+export const barred = (share, colour, content) =>
+  h("div.barred", null, svg("svg", { "aria-hidden": "true" }, svg("rect", { class: colour, width: `${100 * (share || 0)}%`, height: "100%", rx: 4 })), content);
+
+export const nameLink = (href, name) => h("a.name", { href, title: name }, h("bdi", null, name));
+
+/** options: [[value, text]]. `changes(value)` gives the parameters of the URL that a choice sets. */
+export const choice = (label, options, chosen, changes) =>
+  h(
+    "select",
+    { "aria-label": label, value: chosen, onchange: (event) => go(changed(changes(event.target.value))) },
+    options.map(([value, text]) => h("option", { value, "data-key": value, selected: value === chosen }, text)),
+  );
+
+/** columns: [{name, cell(row), kind, sort}], of which the first heads its row. `sorted` is the sort in force. */
+export function table(columns, rows, key, sorted) {
+  const heading = ({ name, kind, sort }) =>
+    h(
+      "th",
+      { scope: "col", class: kind, "aria-sort": sorted && sort === sorted && "descending" },
+      sorted && sort ? h("a", { href: changed({ sort }) }, name) : name,
+    );
+  const cells = (row) => columns.map(({ cell, kind }, index) => h(index ? "td" : "th", { class: kind, scope: !index && "row" }, cell(row)));
+  const body = rows.map((row) => h("tr", { "data-key": JSON.stringify(key(row)) }, cells(row)));
+  return h("table", null, h("thead", null, h("tr", null, columns.map(heading))), h("tbody", null, body));
+}
+
+export function snippet(text) {
+  async function onclick({ currentTarget }) {
+    getSelection().selectAllChildren(currentTarget.previousSibling);
+    await navigator.clipboard?.writeText(text); // absent over plain HTTP, where the selection has to do
+  }
+  return h("div.snippet", null, h("pre", { tabindex: 0 }, text), h("button.quiet", { onclick }, "Copy"));
+}

@@ -1,0 +1,60 @@
+// What surrounds every view: the tabs, the state of the connection, the theme and the fleet's running total.
+
+import { token } from "./api.js";
+import { h } from "./dom.js";
+import { plural, spend } from "./format.js";
+import { ZONE } from "./periods.js";
+import { here, linkTo } from "./place.js";
+
+const TABS = [["", "Overview"], ["tools", "Tools"], ["sessions", "Sessions"], ["attention", "Attention"]];
+const CONNECTIONS = { opening: "Connecting", live: "Live", lost: "Offline", locked: "Locked" };
+const THEME_KEY = "agenttally.theme";
+
+const root = document.documentElement;
+root.dataset.theme = localStorage.getItem(THEME_KEY) ?? "system";
+
+function switchTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const other = system === "dark" ? "light" : "dark";
+  root.dataset.theme = root.dataset.theme === other ? "system" : other;
+  localStorage.setItem(THEME_KEY, root.dataset.theme);
+}
+
+function forgetToken() {
+  token.forget();
+  location.reload();
+}
+
+export function shell({ connection, fleet, madeUp, loading }, attention, content) {
+  const tab = ([view, name]) =>
+    h(
+      "a",
+      { href: linkTo(view), "aria-current": here().view === view && "page" },
+      name,
+      view === "attention" && attention > 0 && h("span.count", null, attention),
+    );
+  const header = h(
+    "header.top",
+    null,
+    h("button.skip", { onclick: () => document.querySelector("h1").focus() }, "Skip to content"),
+    h("a.brand", { href: "#/" }, h("img", { src: "static/icon.svg", alt: "", width: 24, height: 24 }), "agenttally"),
+    connection !== "locked" && h("nav", { "aria-label": "Views" }, TABS.map(tab)),
+    h(
+      "div.state",
+      null,
+      madeUp && h("span.made-up", { title: "Labelled demo=made-up" }, madeUp),
+      fleet?.events > 0 && h("span.running", null, "All time ", h("b", null, spend(fleet.stats))),
+      h("span.connection", { class: connection, role: "status" }, CONNECTIONS[connection]),
+      h("button.theme", { onclick: switchTheme, "aria-label": "Switch between light and dark" }),
+    ),
+  );
+  const footer = h(
+    "footer",
+    null,
+    fleet && h("span.counted", null, `${plural(fleet.events, "event")} in ${plural(fleet.sessions, "session")}`),
+    h("span", null, `Times in ${ZONE}`),
+    h("span", null, "Costs are estimates from list prices and your price file"),
+    token.get() && h("button.quiet", { onclick: forgetToken }, "Forget the token"),
+  );
+  return [header, h("main", { "aria-busy": String(loading) }, content), footer];
+}

@@ -1,0 +1,55 @@
+// One session, from its first event to its last.
+
+import { h } from "../dom.js";
+import { cacheShare, compact, count, duration, moment, plural, tokens, toolCalls } from "../format.js";
+import { card, cost, errorRate, nothing, tile, tiles } from "../parts.js";
+import { HOUR, PERIODS } from "../periods.js";
+import { filter, linkTo } from "../place.js";
+import { loadTimeline, timeline } from "./spending.js";
+import { toolCard } from "./tools.js";
+
+export const session = {
+  title: (place) => place.name,
+  ranged: false,
+
+  async load(scope) {
+    // As a filter, an id such as ".." is not taken for a step in the URL's path.
+    const where = filter("session", scope.place.name);
+    const [record] = (await scope.ask.get("sessions", { where, limit: 1 })).sessions;
+    if (!record) return null;
+    const since = PERIODS.hour.floor(new Date(record.first_time));
+    const range = { since, until: new Date(Math.max(+since + 3 * HOUR, +new Date(record.last_time) + 1)) };
+    return { record, range, series: await loadTimeline({ ...scope, range, within: { where } }) };
+  },
+
+  draw(data, scope) {
+    if (!data) return nothing("No session has this id.");
+    const { record, range, series } = data;
+    const { stats } = record;
+    const figures = tiles(
+      tile("Spend", cost(stats), plural(stats.turns, "turn")),
+      tile("Tokens", compact(tokens(stats)), `${compact(stats.input_tokens)} in, ${compact(stats.output_tokens)} out`),
+      tile("Cache share", cacheShare(stats), "of input tokens"),
+      tile("Context", stats.last_input_tokens === null ? "–" : compact(stats.last_input_tokens), "tokens in the last prompt"),
+      tile("Tool errors", errorRate(stats.tool_errors, toolCalls(stats)), `${count(stats.tool_errors)} of ${plural(toolCalls(stats), "call")}`),
+    );
+    return [
+      h("section.card", null, figures, h("p.summary.whole", null, record.summary)),
+      timeline(series, { ...scope, range }, { narrows: false }),
+      h("div.panels", null, toolCard({ total: stats }, scope.place), card("Details", null, details(record))),
+    ];
+  },
+};
+
+function details(record) {
+  const label = ([name, value]) => [name, h("a", { href: linkTo("", null, { where: filter(name, value) }) }, h("bdi", null, value))];
+  const facts = [
+    ...[["model", record.model], ...Object.entries(record.labels)].filter(([, value]) => value).map(label),
+    ["First event", moment(record.first_time)],
+    ["Last event", `${moment(record.last_time)}, ${duration(new Date(record.last_time) - new Date(record.first_time))} later`],
+    ["Events", `${count(record.events)}, and ${plural(record.duplicates, "duplicate")}`],
+    ["Calls with no result", count(record.open_calls)],
+    ["Results with no call", count(record.unpaired_results)],
+  ];
+  return h("dl.facts", null, facts.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]));
+}

@@ -1,0 +1,60 @@
+// The list of sessions, sorted, searched and paged by the server.
+
+import { rowsCsv } from "../csv.js";
+import { h } from "../dom.js";
+import { ago, count, dollars, microUsd, moment, unpricedTurns } from "../format.js";
+import { card, choice, cost, nameLink, nothing, table } from "../parts.js";
+import { changed, go, linkTo, param } from "../place.js";
+
+const PAGE = 50;
+const SORTS = new Map([["cost", "Costliest"], ["recent", "Most recent"], ["errors", "Most errors"]]);
+const sortOf = (query) => (SORTS.has(query.get("sort")) ? query.get("sort") : "cost");
+
+export const sessions = {
+  title: () => "Sessions",
+  ranged: true,
+
+  load: ({ ask, within, place: { query } }) =>
+    ask.get("sessions", { ...within, sort: sortOf(query), limit: PAGE, q: query.get("q"), cursor: query.get("cursor") }),
+
+  draw({ sessions: records, next }, { place }) {
+    const sort = sortOf(place.query);
+    // One search is one step of the history, not one for each letter.
+    const oninput = (event) => go(changed({ q: event.target.value }), { replace: Boolean(param("q")) });
+    const search = h("input", { type: "search", value: param("q") ?? "", oninput, maxlength: 200, placeholder: "Search id, model or label", "aria-label": "Search sessions" });
+    return card(
+      "Active in this range, with their whole cost",
+      [search, choice("Sort", [...SORTS], sort, (key) => ({ sort: key })), csv(records)],
+      sessionTable(records, sort),
+      h(
+        "div.pages",
+        null,
+        place.query.has("cursor") && h("a.quiet", { href: changed({}), onclick: () => scrollTo(0, 0) }, "First page"),
+        next && h("a.quiet", { href: changed({ cursor: next }), onclick: () => scrollTo(0, 0) }, "Next page"),
+      ),
+    );
+  },
+};
+
+/** With no `sort`, a short form. */
+export function sessionTable(records, sort) {
+  if (!records.length) return nothing("No sessions match.");
+  const about = ({ model, labels }) => [model, ...Object.values(labels)].filter(Boolean).map((text) => h("bdi.tag", null, text));
+  const name = (record) => nameLink(linkTo("sessions", record.session), record.session);
+  const described = (record) => [h("div.titled", null, name(record), about(record)), h("p.summary", null, record.summary)];
+  const columns = [
+    { name: "Session", cell: sort ? described : name },
+    { name: "Last event", sort: "recent", kind: "number note wide", cell: (record) => h("time", { title: moment(record.last_time) }, ago(record.last_time)) },
+    { name: "Errors", sort: "errors", kind: "number wide", cell: (record) => count(record.stats.tool_errors) },
+    { name: "Spend", sort: "cost", kind: "number", cell: (record) => cost(record.stats) },
+  ];
+  return table(columns, records, (record) => record.session, sort);
+}
+
+function csv(records) {
+  const head = ["session", "model", "first_time", "last_time", "usd", "unpriced_turns", "turns", "tool_errors", "summary"];
+  const usd = (stats) => (stats.cost ? dollars(microUsd(stats), 6).replace(/[$,]/g, "") : null);
+  const row = ({ session, model, first_time, last_time, stats, summary }) =>
+    [session, model, first_time, last_time, usd(stats), unpricedTurns(stats), stats.turns, stats.tool_errors, summary];
+  return rowsCsv("sessions", head, records.map(row));
+}

@@ -1,0 +1,95 @@
+// Spend over time and its breakdowns, for the fleet and for one session.
+
+import { columnChart } from "../chart.js";
+import { usageCsv } from "../csv.js";
+import { h } from "../dom.js";
+import { compact, count, dollars, microUsd, percent, spend, sum, together, tokens } from "../format.js";
+import { barred, card, choice, cost, groupName, nameLink, nothing, table } from "../parts.js";
+import { PERIODS, buckets, periodsFor } from "../periods.js";
+import { changed, go, narrowed } from "../place.js";
+import { datesOf } from "../toolbar.js";
+
+const COLOURS = 7;
+const PANELS = 3;
+const [FEW_ROWS, MANY_ROWS] = [6, 100];
+
+const dollarAxis = (micro, step) => dollars(micro, step >= 1e6 ? 0 : step >= 1e4 ? 2 : step >= 100 ? 4 : 6);
+const MEASURES = {
+  spend: { name: "Spend", value: microUsd, axis: dollarAxis, text: (members) => spend(together(members)) },
+  tokens: { name: "Tokens", value: tokens, axis: compact, text: (members) => count(sum(members.map(tokens))) },
+};
+
+const among = (options, wanted, usual = options[0]) => (options.includes(wanted) ? wanted : usual);
+
+export async function loadTimeline({ ask, place, range, within, dimensions }) {
+  const periods = periodsFor(range, 200);
+  const every = among(periods, place.query.get("every"), periods[0] === "15m" && range.key ? "hour" : periods[0]);
+  const query = { ...within, every, by: among(dimensions, place.query.get("stack")), top: COLOURS };
+  return { query, periods, ...(await ask.usage(query)) };
+}
+
+export function timeline({ query, periods, rows, total }, { place, range, dimensions }, { narrows = true } = {}) {
+  const { by, every } = query;
+  const usual = total.turns && !microUsd(total) ? "tokens" : "spend";
+  const shows = among(Object.keys(MEASURES), place.query.get("show"), usual);
+  const { name, value, axis, text } = MEASURES[shows];
+  const groupOf = (row) => (row.other ? undefined : row.group[by]);
+  const size = ([group, members]) => (group === undefined ? -1 : sum(members.map((row) => value(row.stats))));
+  const groups = [...Map.groupBy(rows.filter((row) => row.stats.turns), groupOf)].sort((a, b) => size(b) - size(a));
+  const series = groups.map(([group], rank) =>
+    group === undefined
+      ? { name: "All others", colour: "others" }
+      : { name: groupName(by, group), colour: `series-${rank}`, href: narrows && narrowed(by, group) },
+  );
+  const columns = buckets(range, every, rows).map((bucket) => {
+    const layers = groups.map(([group]) => bucket.rows.filter((row) => groupOf(row) === group).map((row) => row.stats));
+    const values = layers.map((members) => sum(members.map(value)));
+    return { ...bucket, values, texts: layers.map((members) => members.length > 0 && text(members)), total: text(layers.flat()) };
+  });
+  const actions = [
+    choice("Measure", Object.entries(MEASURES).map(([key, { name }]) => [key, name]), shows, (show) => ({ show })),
+    choice("Stack by", dimensions.map((key) => [key, `by ${key}`]), by, (stack) => ({ stack })),
+    choice("Period", periods.map((key) => [key, `per ${PERIODS[key].name.toLowerCase()}`]), every, (every) => ({ every })),
+    usageCsv("usage", query),
+  ];
+  const onPick = narrows && ((column) => go(changed(datesOf(column))));
+  const empty = total.turns ? "Nothing here has a cost. Choose Tokens to see the usage." : "No usage in this range.";
+  const label = `${name} over time`;
+  return card(label, actions, columnChart({ id: "timeline", label, every, series, columns, axis, onPick: onPick || null, empty }));
+}
+
+export function loadBreakdowns({ ask, place, within, dimensions }) {
+  const wanted = place.query.getAll("by");
+  const top = place.query.get("rows") ? MANY_ROWS : FEW_ROWS;
+  return Promise.all(
+    dimensions.slice(0, PANELS).map(async (usual, panel) => {
+      const query = { ...within, by: among(dimensions, wanted[panel], usual), top };
+      return { query, ...(await ask.usage(query)) };
+    }),
+  );
+}
+
+export function breakdowns(panels, { dimensions }) {
+  const names = panels.map((panel) => panel.query.by);
+  const cards = panels.map(({ query, rows, total }, panel) => {
+    const { by, top } = query;
+    const highest = Math.max(0, ...rows.map((row) => microUsd(row.stats)));
+    const link = (row) =>
+      row.other
+        ? h("a.name.note", { href: top === FEW_ROWS && changed({ rows: "more" }) }, "All others")
+        : nameLink(narrowed(by, row.group[by]), groupName(by, row.group[by]));
+    const columns = [
+      { name: by, cell: (row) => barred(microUsd(row.stats) / highest, "share", link(row)) },
+      { name: "Spend", kind: "number", cell: (row) => cost(row.stats) },
+      { name: "Share", kind: "number note", cell: ({ stats }) => (spend(stats) === "unpriced" ? "–" : percent(microUsd(stats), microUsd(total))) },
+    ];
+    const actions = [
+      top === MANY_ROWS && h("a.quiet", { href: changed({ rows: null }) }, "Fewer"),
+      choice(`Breakdown ${panel + 1}`, dimensions.map((key) => [key, `by ${key}`]), by, (key) => ({ by: names.with(panel, key) })),
+      usageCsv(`spend-by-${by}`, query),
+    ];
+    const ordered = rows.toSorted((a, b) => Boolean(a.other) - Boolean(b.other));
+    return card("Spend", actions, rows.length ? table(columns, ordered, (row) => row.group) : nothing("No usage in this range."));
+  });
+  return h("div.panels.breakdowns", null, cards);
+}

@@ -1,0 +1,51 @@
+// What stands in for the figures: the token prompt, the way to a first event, waiting and failure.
+
+import { token } from "../api.js";
+import { h } from "../dom.js";
+import { card, nothing, snippet } from "../parts.js";
+
+export function tokenPrompt(refused, connect) {
+  function onsubmit(event) {
+    event.preventDefault();
+    token.keep(new FormData(event.target).get("token").trim());
+    connect();
+  }
+  return h(
+    "form.prompt.card",
+    { onsubmit },
+    h("h1", { tabindex: -1 }, "This server needs its read token"),
+    h("p.note", null, "This browser keeps it, and sends it only to this server."),
+    h("label", { for: "token" }, "Read token"),
+    h("input", { id: "token", name: "token", type: "password", required: true, pattern: "[ -~]+", autocomplete: "current-password" }),
+    refused && h("p.refusal", { role: "alert" }, "That token was refused."),
+    h("button.primary", null, "Open the dashboard"),
+  );
+}
+
+export function firstEvent() {
+  const server = new URL(".", location.href).href.slice(0, -1);
+  const guarded = Boolean(token.get());
+  const event = { session: "hello", role: "assistant", model: "claude-sonnet-4-5", usage: { input_tokens: 1200, output_tokens: 80 } };
+  const header = guarded ? '  -H "Authorization: Bearer $AGENTTALLY_INGEST_TOKEN" \\\n' : "";
+  const python = [
+    "from streams import Client\n",
+    `with Client("${server}"${guarded ? ", token=ingest_token" : ""}) as tally:`,
+    '    tally.record("session-1", response)  # from OpenAI or Anthropic',
+  ];
+  return h(
+    "div.welcome",
+    null,
+    h("h1", { tabindex: -1 }, "No events yet"),
+    h("p.note", null, "Send one in any of these ways. This page shows it as soon as it is counted."),
+    card("Ship the transcripts of this machine's agents", null, snippet(`agenttally ship --follow --server ${server}`)),
+    card("Post an event", null, snippet(`curl ${server}/v1/events \\\n${header}  -d '${JSON.stringify(event)}'`)),
+    card("Meter your own agent", null, snippet(python.join("\n"))),
+    card("Or look around a made-up fleet", null, snippet("agenttally up --demo --listen 127.0.0.1:7399")),
+  );
+}
+
+export const waiting = (status) =>
+  nothing(status && !status.ready ? "The server is catching up. The figures appear when they are complete." : "Loading…");
+
+export const failure = (error) =>
+  card("These figures could not be loaded", h("a", { href: "#/" }, "Back to the overview"), h("p.refusal", { role: "alert" }, error.message));
