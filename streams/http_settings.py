@@ -45,6 +45,12 @@ def _token(token: SecretStr) -> SecretStr:
     return token
 
 
+def _metric_labels(names: tuple[str, ...]) -> tuple[str, ...]:
+    if "session" in names:
+        raise ValueError("cannot hold session, which would make series without end")
+    return tuple(name for name in dict.fromkeys(names) if name != "model")  # that one is always there
+
+
 Url = Annotated[str, AfterValidator(_url)]
 Tokens = Annotated[tuple[Annotated[SecretStr, AfterValidator(_token)], ...], NoDecode, BeforeValidator(_several)]
 AttributeNames = Annotated[
@@ -53,3 +59,4 @@ AttributeNames = Annotated[
     NoDecode,
     BeforeValidator(_several),
 ]
+MetricLabels = Annotated[AttributeNames, AfterValidator(_metric_labels)]
