@@ -1,4 +1,4 @@
-"""The types of the settings for HTTP: addresses, tokens and lists of names."""
+"""The types of the settings for HTTP: addresses, tokens, lists of names and relabelling."""
 
 import ipaddress
 import re
@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 from pydantic_settings import NoDecode
 
-from stats.message import LONGEST_NAME, MOST_LABELS
+from stats.message import LONGEST_NAME, MOST_LABELS, LabelValue, Name
+from streams.setting_types import Table
 
 
 def is_loopback(host: str) -> bool:
@@ -60,3 +61,16 @@ AttributeNames = Annotated[
     BeforeValidator(_several),
 ]
 MetricLabels = Annotated[AttributeNames, AfterValidator(_metric_labels)]
+
+
+def _only_labels(labels: dict[str, str]) -> dict[str, str]:
+    if labels.keys() & {"model", "session"}:
+        raise ValueError("takes labels, and neither model nor session is one")
+    return labels
+
+
+class Relabel(Table):
+    """Sets labels wherever all of `where` match. An empty value stands for a missing label."""
+
+    where: Annotated[dict[Name, LabelValue], Field(min_length=1), AfterValidator(_only_labels)]
+    set: Annotated[dict[Name, LabelValue], Field(min_length=1), AfterValidator(_only_labels)]

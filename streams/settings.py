@@ -20,7 +20,7 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 
 from streams.auth_settings import KafkaAuth, respelt
 from streams.errors import Failure, WrongCall
-from streams.http_settings import AttributeNames, MetricLabels, Tokens, Url
+from streams.http_settings import AttributeNames, MetricLabels, Relabel, Tokens, Url
 from streams.setting_types import Table, UserPath, absolute
 
 ENV_PREFIX = "AGENTTALLY_"
@@ -81,6 +81,7 @@ class Settings(BaseSettings):
     read_auth: Annotated[Literal["token", "proxy"], _ANY_CASE] = "token"
     public_url: Url | None = None
     otlp_labels: AttributeNames = ()
+    relabel: tuple[Relabel, ...] = ()
     metric_labels: MetricLabels = ()
     prices: UserPath | None = None
     log_format: Annotated[Literal["text", "json"], _ANY_CASE] = "text"

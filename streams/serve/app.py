@@ -5,7 +5,6 @@ from typing import Any
 
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from stats.message import AgentMessage
@@ -14,16 +13,15 @@ from streams.ingest.http_intake import Intake
 from streams.ingest.otlp.route import TRACES_PATH, traces_router
 from streams.kafka.sender import EventSender
 from streams.serve.guards import Guards
+from streams.serve.models import Refusal
 from streams.serve.page.route import PAGE_PATHS, page_routes
 from streams.serve.probes import PROBE_PATHS, Unready, probes_router
+from streams.serve.queries import queries_router, refuse_in_one_line
+from streams.serve.read_model import ReadModel
 from streams.settings import Settings
 
 INGEST_PATHS = {EVENTS_PATH, TRACES_PATH}
 PUBLIC_PATHS = {*PROBE_PATHS, *PAGE_PATHS, "/openapi.json"}  # they need no token, so they must give out no data
-
-
-class Refusal(BaseModel):
-    detail: str
 
 
 _INGEST_REFUSALS = {
@@ -35,9 +33,15 @@ _INGEST_REFUSALS = {
     415: "The body's encoding is unknown",
     503: "Kafka is away or the server is busy; try again after Retry-After",
 }
+_READ_REFUSALS = {
+    401: "The read token is missing or wrong",
+    403: "The Host or Origin is foreign",
+    422: "The question is malformed, or its answer would be too large",
+    503: "The server is catching up; try again after Retry-After",
+}
 
 
-def build_app(settings: Settings, sender: EventSender, unready: Unready) -> FastAPI:
+def build_app(settings: Settings, sender: EventSender, unready: Unready, model: ReadModel) -> FastAPI:
     app = _App(
         title="agenttally",
         version=version("agenttally"),
@@ -57,6 +61,13 @@ def build_app(settings: Settings, sender: EventSender, unready: Unready) -> Fast
             # This only describes the token, which the guards check.
             dependencies=[Depends(HTTPBearer(scheme_name="ingest_token", auto_error=False))],
             responses={code: {"model": Refusal, "description": text} for code, text in _INGEST_REFUSALS.items()},
+        )
+    refuse_in_one_line(app)
+    for router in (queries_router(model),):
+        app.include_router(
+            router,
+            dependencies=[Depends(HTTPBearer(scheme_name="read_token", auto_error=False))],
+            responses={code: {"model": Refusal, "description": text} for code, text in _READ_REFUSALS.items()},
         )
     app.router.routes.extend(page_routes(settings))
     return app

@@ -13,6 +13,7 @@ from streams.kafka.sender import EventSender
 from streams.kafka.topics import PARTITIONS
 from streams.serve.app import build_app
 from streams.serve.probes import Unready, watch_kafka
+from streams.serve.read_model import ReadModel
 from streams.settings import Settings
 
 _PATIENCE_SECONDS = 4  # for Kafka: senders get their 503 before they give up, which OTLP's exporters do after 10 s
@@ -29,9 +30,10 @@ async def run_server(listener: socket.socket, settings: Settings, partitions: in
     """Until it is cancelled or a background task fails. It first answers the requests in hand."""
     logging.getLogger("uvicorn").setLevel(logging.ERROR)  # it warns of every malformed request
     unready: Unready = {}
+    model = ReadModel(settings, unready)
     async with EventSender(settings, partitions, _PATIENCE_SECONDS) as sender:
         config = uvicorn.Config(
-            build_app(settings, sender, unready),
+            build_app(settings, sender, unready, model),
             http="httptools",
             ws="none",
             lifespan="off",
@@ -43,7 +45,7 @@ async def run_server(listener: socket.socket, settings: Settings, partitions: in
             timeout_keep_alive=75,  # longer than a load balancer's, which would send into a closing connection
             timeout_graceful_shutdown=_LAST_REQUESTS_SECONDS,
         )
-        await _serve(_Server(config), listener, background=[watch_kafka(settings, unready)])
+        await _serve(_Server(config), listener, background=[watch_kafka(settings, unready), model.run()])
 
 
 async def _serve(server: uvicorn.Server, listener: socket.socket, background: list[Coroutine[Any, Any, None]]) -> None:

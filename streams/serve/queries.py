@@ -1,0 +1,85 @@
+"""The routes that ask the read model."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+
+from stats import SessionStats
+from streams.records import FleetRecord, SessionRecord
+from streams.serve import models
+from streams.serve.read_model import ReadModel
+from streams.serve.read_model.tables import MOST_REJECTS
+
+
+def empty_fleet(generation: str | None) -> FleetRecord:
+    stats = SessionStats()
+    counts = dict.fromkeys(["sessions", "events", "duplicates", "rejected"], 0)
+    return FleetRecord(summary=stats.summary(), stats=stats, last_time=None, generation=generation or "", **counts)
+
+
+def queries_router(model: ReadModel) -> APIRouter:
+    router = APIRouter(prefix="/v1")
+
+    @router.get("/fleet")
+    async def fleet() -> FleetRecord:
+        """The total of all sessions."""
+        if not model.caught_up:
+            raise models.NotReady
+        return model.fleet or empty_fleet(model.generation)
+
+    @router.get("/sessions")
+    async def sessions(query: Annotated[models.SessionsQuery, Query()]) -> models.Sessions:
+        """A page of the sessions that were active in the range, each with the figures of its whole life."""
+        return await model.sessions(query)
+
+    @router.get("/sessions/{id:path}", responses={404: {"model": models.Refusal, "description": "No such session"}})
+    async def session(id: str) -> SessionRecord:
+        """One session."""
+        if found := await model.session(id):
+            return found
+        raise HTTPException(404, "no session has this id")
+
+    @router.get("/usage")
+    async def usage(query: Annotated[models.UsageQuery, Query()]) -> models.Usage:
+        """Usage by period and group. A quarter of an hour counts in the range and the period that hold its start."""
+        return await model.usage(query)
+
+    @router.get("/labels")
+    async def labels() -> models.Labels:
+        """The names of the labels in use, after relabelling."""
+        return await model.labels()
+
+    @router.get("/minutes")
+    async def minutes(query: Annotated[models.RangeQuery, Query()]) -> models.Minutes:
+        """The fleet by the minute, oldest first. The default range is the last hour."""
+        return await model.minutes(query)
+
+    @router.get("/tools/{name:path}")
+    async def tool(name: str, query: Annotated[models.FilterQuery, Query()]) -> models.Tool:
+        """Where a tool's errors gather. The default range is the last 24 hours; `minutes` ignores `where`."""
+        return await model.tool(name, query)
+
+    @router.get("/rejects")
+    async def rejects(limit: Annotated[int, Query(ge=1, le=MOST_REJECTS)] = 100) -> models.Rejects:
+        """The records that could not be counted, newest first."""
+        return await model.rejects(limit)
+
+    return router
+
+
+def refuse_in_one_line(app: FastAPI) -> None:
+    @app.exception_handler(models.NotReady)
+    async def not_ready(request: Request, error: models.NotReady) -> Response:
+        return JSONResponse({"detail": "the server is catching up with Kafka"}, 503, {"Retry-After": "1"})
+
+    @app.exception_handler(models.BadQuery)
+    async def bad_query(request: Request, error: models.BadQuery) -> Response:
+        return JSONResponse({"detail": str(error)}, 422)
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        name = next((part for part in first["loc"][1:] if isinstance(part, str)), "query")
+        return JSONResponse({"detail": f"{name}: {first['msg'].removeprefix('Value error, ')}"}, 422)

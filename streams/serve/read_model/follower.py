@@ -1,0 +1,210 @@
+"""Keeps a store in step with the output topics of the current generation."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
+
+from aiokafka import TopicPartition
+
+from streams.errors import Failure
+from streams.kafka.client import TROUBLE, Client, describe
+from streams.kafka.cluster import Cluster
+from streams.kafka.generation import read_meta
+from streams.kafka.reader import END, START, Batch, Reader, log_offset
+from streams.kafka.topics import Topics
+from streams.records import FleetRecord, SessionRecord
+from streams.serve.read_model.relabel import relabelled_session
+from streams.serve.read_model.tables import FEEDS
+from streams.settings import Settings, private_folder
+
+if TYPE_CHECKING:
+    from streams.serve.read_model.store import Store
+
+Result = TypeVar("Result")
+Place = tuple[str, int]  # a feed, and one of its topic's partitions
+
+_LOOK_SECONDS = 1
+_WRITE_SECONDS = 0.2  # between the starts of two transactions, once it has caught up
+_GATHER_SECONDS = 0.02  # the partitions of one commit become readable one after another
+_MOST_RECORDS, _MOST_BATCHES = 150_000, 128
+
+log = logging.getLogger(__name__)
+
+
+class Audience(Protocol):
+    def on_ready(self, store: "Store", generation: str | None) -> None: ...
+    def on_stored(self, fleet: FleetRecord | None, sessions: list[SessionRecord]) -> None: ...
+    def on_unready(self) -> None: ...
+
+
+class _Outputs(NamedTuple):
+    generation: str | None  # none until a worker has run
+    partitions: dict[TopicPartition, Place]
+
+
+class Follower:
+    def __init__(self, settings: Settings, audience: Audience) -> None:
+        self._settings, self._audience = settings, audience
+        self._topics = Topics.of(settings)
+        self._feeds = {getattr(self._topics, feed).name: feed for feed in FEEDS}
+        self._thread = ThreadPoolExecutor(1, "read-model")
+        self._store: Store | None = None
+        self._generation: str | None = None
+        self._ready = False
+        self._pause = 0.5
+
+    async def run(self) -> None:
+        """Until it is cancelled. While Kafka is away, what was read stays on show."""
+        said = None
+        try:
+            while True:
+                try:
+                    async with Client(Cluster.of(self._settings), [self._topics.meta.name, *self._feeds]) as client:
+                        await self._follow(client)
+                except TROUBLE as error:
+                    log.info("the read model is waiting for Kafka: %s", describe(error))
+                    await asyncio.sleep(0.5)
+                except Failure as error:
+                    self._withdraw()
+                    if said != (said := str(error)):
+                        log.error("%s", error)
+                    await asyncio.sleep(self._pause)
+                    self._pause = min(2 * self._pause, 30)
+        finally:
+            await self._close()
+            self._thread.shutdown(wait=False)
+
+    async def _follow(self, client: Client) -> None:
+        """Returns when the topics or the file are no longer those that it began with."""
+        outputs = await self._look(client)
+        if outputs is None:
+            self._withdraw()
+            await asyncio.sleep(0.25)
+            return
+        if self._store and not (self._generation == outputs.generation and self._store.is_sound()):
+            await self._close()
+        self._generation = outputs.generation
+        store = await self._in_thread(self._open)
+        reader, behind = Reader(client), {}
+        for partition, place in outputs.partitions.items():
+            start, end = await log_offset(client, partition, START), await log_offset(client, partition, END)
+            if (offset := max(start, store.offsets.get(place, 0))) > end:
+                if await client.all_agree_on_leader(partition):
+                    store.discard()  # it holds records that Kafka has lost
+                await asyncio.sleep(0.25)
+                return
+            reader.seek(partition, offset)
+            if offset < end:
+                behind[place] = end
+        if sum(end - store.offsets.get(place, 0) for place, end in behind.items()) > _MOST_RECORDS:
+            self._withdraw()
+        arrived: asyncio.Queue[tuple[Place, Batch]] = asyncio.Queue()
+        taken = asyncio.Event()
+        tasks = [
+            asyncio.create_task(self._fetch(reader, outputs, arrived, taken)),
+            asyncio.create_task(self._write(store, behind, arrived, taken)),
+            asyncio.create_task(self._watch(client, store, outputs)),
+        ]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            reader.close()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _look(self, client: Client) -> _Outputs | None:
+        """None while the topics are being made."""
+        await client.refresh()
+        meta = await read_meta(client, self._topics) if client.partitions(self._topics.meta.name) else None
+        if meta is None:
+            return _Outputs(None, {})
+        counts = {topic: client.partitions(topic) for topic in self._feeds}
+        if meta.state != "ready" or not (counts[self._topics.stats.name] and counts[self._topics.usage.name]):
+            return None
+        places = {TopicPartition(topic, n): (self._feeds[topic], n) for topic in counts for n in range(counts[topic])}
+        return _Outputs(meta.generation, places)
+
+    async def _watch(self, client: Client, store: "Store", outputs: _Outputs) -> None:
+        while store.is_sound() and await self._look(client) == outputs:
+            await asyncio.sleep(_LOOK_SECONDS if outputs.generation else 0.25)
+
+    async def _fetch(
+        self, reader: Reader, outputs: _Outputs, arrived: asyncio.Queue[tuple[Place, Batch]], taken: asyncio.Event
+    ) -> None:
+        """Reads ahead while the last lot is being stored."""
+        waiting = 0
+        while True:
+            fetched = await reader.poll()
+            if arrived.empty():
+                waiting = 0
+            for partition, batch in fetched.items():
+                if isinstance(batch, Exception):
+                    raise batch
+                arrived.put_nowait((outputs.partitions[partition], batch))
+                waiting += batch.end - batch.start
+            if waiting >= _MOST_RECORDS or arrived.qsize() >= _MOST_BATCHES:
+                taken.clear()
+                await taken.wait()
+
+    async def _write(
+        self,
+        store: "Store",
+        behind: dict[Place, int],
+        arrived: asyncio.Queue[tuple[Place, Batch]],
+        taken: asyncio.Event,
+    ) -> None:
+        began = 0.0
+        while True:
+            if not self._ready and all(store.offsets.get(place, 0) >= end for place, end in behind.items()):
+                await self._in_thread(store.settle)
+                self._ready, self._pause = True, 0.5
+                self._audience.on_ready(store, self._generation)
+            batches = [await arrived.get()]
+            if self._ready:
+                await asyncio.sleep(max(_GATHER_SECONDS, began + _WRITE_SECONDS - time.monotonic()))
+            batches += [arrived.get_nowait() for _ in range(arrived.qsize())]
+            taken.set()
+            began = time.monotonic()
+            writing = asyncio.ensure_future(self._in_thread(lambda: self._store_batches(store, batches)))  # noqa: B023
+            try:
+                await asyncio.shield(writing)
+            finally:  # a transaction that has begun goes through, and must not go untold
+                news = await writing
+                if self._ready:
+                    self._audience.on_stored(*news)
+
+    def _store_batches(
+        self, store: "Store", batches: list[tuple[Place, Batch]]
+    ) -> tuple[FleetRecord | None, list[SessionRecord]]:
+        writing = store.write(batches)
+        fleet = FleetRecord.model_validate_json(writing.fleet) if writing.fleet else None
+        return fleet, [relabelled_session(record, self._settings.relabel) for record in writing.sessions]
+
+    def _open(self) -> "Store":
+        from streams.serve.read_model.store import Store  # DuckDB is slow to import
+
+        if self._store is None:
+            folder = private_folder(self._settings.data_dir) / "read-model" / f"{self._settings.prefix}.d"
+            self._store = Store(folder, self._generation, self._settings.relabel)
+        return self._store
+
+    async def _close(self) -> None:
+        def close() -> None:
+            store, self._store = self._store, None
+            if store:
+                store.close()
+
+        self._withdraw()
+        await self._in_thread(close)
+
+    def _withdraw(self) -> None:
+        self._ready = False
+        self._audience.on_unready()
+
+    async def _in_thread(self, work: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)

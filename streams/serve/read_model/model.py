@@ -1,0 +1,124 @@
+"""The read model as the server sees it: questions are answered in threads, and equal ones share an answer."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from stats.times import MINUTE
+from streams.records import FleetRecord, SessionRecord
+from streams.serve import models
+from streams.serve.probes import Unready
+from streams.serve.read_model import listings, sessions, tools, usage
+from streams.serve.read_model.follower import Follower
+from streams.settings import Settings
+
+if TYPE_CHECKING:
+    from streams.serve.read_model.store import Store
+
+Answer = TypeVar("Answer")
+Listener = Callable[[FleetRecord | None, list[SessionRecord]], None]
+
+_ACTIVE = 5 * MINUTE
+_THREADS = 3
+_KEPT_SECONDS = 2
+
+
+class _Asked(NamedTuple):
+    version: int
+    answer: asyncio.Future[Any]
+
+
+class ReadModel:
+    """Queries raise NotReady or BadQuery. Their answers are shared, so they must not be changed."""
+
+    def __init__(self, settings: Settings, unready: Unready | None = None) -> None:
+        self.fleet: FleetRecord | None = None
+        self.generation: str | None = None
+        self.listeners: list[Listener] = []
+        self._settings = settings
+        self._unready = {} if unready is None else unready
+        self._store: Store | None = None
+        self._threads = ThreadPoolExecutor(_THREADS, "query")
+        self._asked: dict[str, _Asked] = {}
+        self._version = 0
+        self.on_unready()
+
+    @property
+    def caught_up(self) -> bool:
+        return self._store is not None
+
+    async def run(self) -> None:
+        try:
+            await Follower(self._settings, self).run()
+        finally:
+            self._threads.shutdown(wait=False)
+
+    def on_ready(self, store: "Store", generation: str | None) -> None:
+        self._store, self.generation = store, generation
+        self._unready.pop("read model", None)
+        self.on_stored(FleetRecord.model_validate_json(store.fleet) if store.fleet else None, [])
+
+    def on_stored(self, fleet: FleetRecord | None, changed: list[SessionRecord]) -> None:
+        self._version += 1
+        self.fleet = fleet or self.fleet
+        for listener in list(self.listeners):
+            listener(fleet, changed)
+
+    def on_unready(self) -> None:
+        self._store = self.fleet = None
+        self._unready["read model"] = "the read model is catching up"
+
+    async def usage(self, query: models.UsageQuery) -> models.Usage:
+        return await self.ask(usage.usage, query)
+
+    async def unpriced(self) -> list[models.Unpriced]:
+        return await self.ask(usage.unpriced)
+
+    async def sessions(self, query: models.SessionsQuery) -> models.Sessions:
+        return await self.ask(sessions.sessions, query, self._settings.relabel)
+
+    async def session(self, name: str) -> SessionRecord | None:
+        return await self.ask(sessions.session, name, self._settings.relabel)
+
+    async def active_sessions(self) -> int:
+        return await self.ask(sessions.active_sessions, _now() - _ACTIVE)
+
+    async def tool(self, name: str, query: models.FilterQuery) -> models.Tool:
+        return await self.ask(tools.tool, name, query, _now())
+
+    async def labels(self) -> models.Labels:
+        return await self.ask(listings.labels)
+
+    async def minutes(self, query: models.RangeQuery) -> models.Minutes:
+        return await self.ask(listings.minutes, query, _now())
+
+    async def rejects(self, limit: int) -> models.Rejects:
+        return await self.ask(listings.rejects, limit)
+
+    async def ask(self, question: Callable[..., Answer], *arguments: object) -> Answer:
+        """Calls `question(db, *arguments)`, which sees at least all that was stored before this call."""
+        key, version = repr((question, arguments)), self._version
+        # Those who come during a run that is too old for them wait for its end, and then share the next.
+        while (asked := self._asked.get(key)) and asked.version < version and not asked.answer.done():
+            await asyncio.wait([asked.answer])
+        if (store := self._store) is None:
+            raise models.NotReady
+        if asked is None or asked.version < version:
+            loop = asyncio.get_running_loop()
+            running = loop.run_in_executor(self._threads, store.read, lambda db: question(db, *arguments))
+            asked = self._asked[key] = _Asked(self._version, running)
+            running.add_done_callback(lambda done: loop.call_later(_KEPT_SECONDS, self._forget, key, id(done)))
+        answer: Answer = await asyncio.shield(asked.answer)
+        return answer
+
+    def _forget(self, key: str, answer_id: int) -> None:
+        # By id, so that the timer does not keep an answer alive that a newer one has replaced.
+        if (asked := self._asked.get(key)) and id(asked.answer) == answer_id and asked.answer.done():
+            del self._asked[key]
+
+
+def _now() -> int:
+    """In whole seconds, so that questions about the present can be equal."""
+    return int(time.time()) * 1000

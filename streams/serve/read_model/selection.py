@@ -1,0 +1,49 @@
+"""Turns `where` into SQL. Users' text goes only into parameters."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from streams.serve.read_model.tables import Database, session_id
+
+
+class Selection:
+    """Makes the table `chosen`: the facets that match, each with its values of the names, and its group's number."""
+
+    def __init__(self, db: Database, where: Sequence[str], names: Sequence[str] = ()) -> None:
+        wanted: dict[str, list[str]] = defaultdict(list)
+        for condition in where:
+            name, _, value = condition.partition(":")
+            wanted[name].append(value)
+        self._db, self._sessions = db, wanted.pop("session", None)
+        self.narrows = bool(wanted)
+        self.needed = bool(wanted or names)
+        if not self.needed:
+            return
+        places = {name: place for place, name in enumerate(dict.fromkeys([*names, *wanted]))}
+        parameters: list[Any] = [*places, *wanted.values()]
+        joins = [f"LEFT JOIN (FROM tags WHERE name = ?) t{place} USING (facet)" for place in places.values()]
+        tests = [f"list_contains(?, coalesce(t{places[name]}.value, ''))" for name in wanted]
+        values = ", ".join(f"t{places[name]}.value" for name in names)
+        db.execute(
+            f"""CREATE TEMP TABLE chosen AS
+            SELECT facet, (dense_rank() OVER ({values and f"ORDER BY {values}"}))::INTEGER AS grp,
+                [{values}]::VARCHAR[] AS named
+            FROM facets {" ".join(joins)} WHERE {" AND ".join(tests) or "true"}""",
+            parameters,
+        )
+
+    def of_sessions(self) -> str:
+        """A condition on `sid`."""
+        if self._sessions is None:
+            return "true"
+        ids = self._db.execute(f"SELECT {session_id('unnest(?)')}", [self._sessions]).fetchall()
+        return f"sid IN ({', '.join(f'{sid}::UBIGINT' for (sid,) in ids)})"
+
+    def rows(self, table: str, first: int, end: int) -> str:
+        """The matching rows of `slices` or `tool_slices` in these quarter hours, with `grp`."""
+        source = f"{table} JOIN (SELECT facet, grp FROM chosen) USING (facet)" if self.needed else table
+        return f"""(
+            SELECT *{"" if self.needed else ", 1 AS grp"} FROM {source}
+            WHERE quarter >= {first:d} AND quarter < {end:d} AND {self.of_sessions()}
+        )"""

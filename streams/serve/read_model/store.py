@@ -1,0 +1,190 @@
+"""The DuckDB file: whose it is, its transactions, and starting it afresh. Every call blocks."""
+
+import itertools
+import json
+import logging
+import shutil
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import duckdb
+from filelock import FileLock, Timeout
+
+from streams.errors import Failure
+from streams.http_settings import Relabel
+from streams.kafka.reader import Batch, Record, next_chunk
+from streams.serve.models import BadQuery, NotReady
+from streams.serve.read_model.tables import FEEDS, SCHEMA, Database, Writing, retag
+from streams.settings import private_folder
+
+Answer = TypeVar("Answer")
+
+_LAYOUT = f"1 {duckdb.__version__} {SCHEMA}"  # raise the number when the same tables get another meaning
+_CHUNK_RECORDS, _CHUNK_PIECES = 100_000, 4
+_CONFIG: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "memory_limit": "1GB",
+    "preserve_insertion_order": True,
+    "checkpoint_threshold": "256MB",
+}
+_BROKEN = (duckdb.IOException, duckdb.FatalException, duckdb.InternalException, duckdb.SerializationException)
+
+log = logging.getLogger(__name__)
+
+
+class Store:
+    """One thread writes, and any may read. Once `is_sound` fails, it is only good for closing."""
+
+    def __init__(self, parent: Path, generation: str | None, rules: Sequence[Relabel]) -> None:
+        self._rules, self._generation = rules, generation
+        self._readers: set[Database] = set()
+        self._turn = threading.Condition()
+        self._closed = self._damaged = False
+        self._folder, self._lock = _claim(parent)
+        self._file = self._folder / "tally.duckdb"
+        self.offsets: dict[tuple[str, int], int] = {}
+        self.fleet: str | None = None
+        try:
+            if not (self._file.exists() and self._resume()):
+                self._create()
+            self._inode = self._file.stat().st_ino
+        except (duckdb.Error, OSError) as error:
+            self._lock.release()
+            raise Failure(f"cannot keep the read model in {self._folder}: {_first_line(error)}") from None
+
+    def is_sound(self) -> bool:
+        try:
+            return not self._damaged and self._file.stat().st_ino == self._inode
+        except OSError:
+            return False
+
+    def discard(self) -> None:
+        self._damaged = True
+
+    def write(self, batches: list[tuple[tuple[str, int], Batch]]) -> Writing:
+        """Stores the rows with their offsets, or neither. A batch comes with its feed and its partition."""
+        writing = Writing(self._db, self._rules)
+        offsets = self.offsets | {place: batch.end for place, batch in batches}
+        try:
+            self._db.begin()
+            for feed, store in FEEDS.items():
+                records = itertools.chain.from_iterable(batch.records() for at, batch in batches if at[0] == feed)
+                while chunk := _chunk(records):
+                    store(writing, chunk)
+            fleet = writing.fleet.decode() if writing.fleet else self.fleet
+            self._db.execute("UPDATE state SET offsets = ?, fleet = ?", [json.dumps(list(offsets.items())), fleet])
+            self._db.commit()
+        except (duckdb.Error, UnicodeDecodeError) as error:
+            self.discard()
+            raise Failure(f"cannot write the read model in {self._folder}: {_first_line(error)}") from None
+        self.offsets, self.fleet = offsets, fleet
+        return writing
+
+    def settle(self) -> None:
+        """From now on transactions are small and many, and a long log of them would be slow to replay."""
+        with suppress(duckdb.Error):  # the next write meets the same trouble
+            self._db.execute("CHECKPOINT tally; SET checkpoint_threshold = '16MB'")
+
+    def read(self, question: Callable[[Database], Answer]) -> Answer:
+        """All of the question's statements see the same rows."""
+        try:
+            with self._reader() as db:
+                db.execute("USE tally; BEGIN")
+                return question(db)
+        except duckdb.OutOfMemoryException:
+            raise BadQuery("the answer needs too much memory: ask for a shorter range or fewer groups") from None
+        except duckdb.InterruptException:
+            raise NotReady from None
+        except _BROKEN as error:
+            log.warning("the read model is damaged, and is built again: %s", _first_line(error))
+            self.discard()
+            raise NotReady from None
+
+    def close(self) -> None:
+        with self._turn:
+            self._closed = True
+            while self._readers:
+                for reader in self._readers:
+                    reader.interrupt()
+                self._turn.wait(0.05)
+        with suppress(duckdb.Error):
+            self._db.close()
+            self._root.close()
+        with suppress(OSError):
+            if self._damaged and self._file.stat().st_ino == self._inode:
+                shutil.rmtree(self._folder)
+        self._lock.release()
+
+    @contextmanager
+    def _reader(self) -> Iterator[Database]:
+        with self._turn:
+            if self._closed:
+                raise NotReady
+            self._readers.add(db := self._root.cursor())
+        try:
+            yield db
+        finally:
+            with self._turn:
+                self._readers.remove(db)
+                db.close()
+                self._turn.notify()
+
+    def _connect(self) -> None:
+        self._root = duckdb.connect(config=_CONFIG | {"temp_directory": str(self._folder / "spill")})
+        self._db = self._root.cursor()
+        # Small row groups, since the newest is written again at each checkpoint.
+        file = str(self._file).replace("'", "''")
+        self._db.execute(f"ATTACH '{file}' AS tally (TYPE duckdb, ROW_GROUP_SIZE 32768, STORAGE_VERSION 'latest')")
+        self._db.execute("USE tally; SET enable_external_access = false")
+
+    def _resume(self) -> bool:
+        try:
+            self._connect()
+            layout, generation, rules, offsets, fleet = self._db.execute("FROM state").fetchall()[0]
+            if (layout, generation) == (_LAYOUT, self._generation):
+                if rules != repr(self._rules):
+                    self._db.begin()
+                    retag(self._db, self._rules)
+                    self._db.execute("UPDATE state SET rules = ?", [repr(self._rules)]).commit()
+                self.offsets = {(feed, number): offset for (feed, number), offset in json.loads(offsets)}
+                self.fleet = fleet
+                return True
+        except (duckdb.Error, ValueError, IndexError) as error:
+            log.warning("the read model is damaged, and is built again: %s", _first_line(error))
+        with suppress(duckdb.Error):
+            self._root.close()
+        return False
+
+    def _create(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder.mkdir(mode=0o700)
+        self._connect()
+        self._db.begin().execute(SCHEMA)
+        self._db.execute(
+            """CREATE TABLE state AS SELECT ? AS layout, ?::VARCHAR AS generation, ? AS rules, '[]' AS offsets,
+            NULL::VARCHAR AS fleet""",
+            [_LAYOUT, self._generation, repr(self._rules)],
+        ).commit()
+
+
+def _claim(parent: Path) -> tuple[Path, FileLock]:
+    """The first folder that no other server is using."""
+    private_folder(parent)
+    for number in itertools.count():
+        lock = FileLock(parent / f"{number}.lock", thread_local=False)
+        with suppress(Timeout):
+            lock.acquire(blocking=False)
+            break
+    return parent / str(number), lock
+
+
+def _chunk(records: Iterator[Record]) -> list[Record]:
+    return [record for _ in range(_CHUNK_PIECES) for record in next_chunk(records, _CHUNK_RECORDS)]
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:300]

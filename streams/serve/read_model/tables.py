@@ -1,0 +1,201 @@
+"""The tables, and how the records of each topic go into them.
+
+No table has an index. Rows arrive roughly in the order of their times, and every upsert names the times that it
+can touch, so DuckDB passes over the rest by each row group's minimum and maximum.
+"""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from stats.times import DAY, QUARTER
+from streams.http_settings import Relabel
+from streams.kafka.reader import Record
+from streams.records import FLEET_KEY
+from streams.serve.read_model.relabel import relabelled
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Database
+else:
+    Database = Any  # DuckDB is imported only once the server runs
+
+__all__ = ["FEEDS", "MOST_REJECTS", "SCHEMA", "Database", "Writing", "retag", "session_id"]
+
+MOST_REJECTS = 1000
+_MOST_NEWS = 100
+_MINUTES_KEPT = 7 * DAY
+
+# A facet is a model with a set of labels, as they were sent. Its tags are the same after relabelling.
+SCHEMA = """
+CREATE TABLE facets (facet INTEGER, model VARCHAR, labels VARCHAR);
+CREATE TABLE tags (facet INTEGER, name VARCHAR, value VARCHAR);
+CREATE TABLE slices (
+    quarter INTEGER, sid UBIGINT, facet INTEGER, session VARCHAR,
+    turns BIGINT, input_tokens HUGEINT, output_tokens HUGEINT, cache_read_tokens HUGEINT, cache_write_tokens HUGEINT,
+    cache_turns BIGINT, micro_usd HUGEINT, unpriced_turns BIGINT, charges TINYINT, calls BIGINT, errors BIGINT
+);
+CREATE TABLE tool_slices (
+    quarter INTEGER, sid UBIGINT, facet INTEGER, tool VARCHAR, calls BIGINT, errors BIGINT, result_bytes HUGEINT
+);
+CREATE TABLE sessions (
+    sid UBIGINT, facet INTEGER, session VARCHAR, first_time BIGINT, last_time BIGINT,
+    micro_usd HUGEINT, errors BIGINT, record VARCHAR
+);
+CREATE TABLE minutes (start BIGINT, record VARCHAR);
+CREATE TABLE rejects (time BIGINT, record VARCHAR);
+"""
+
+_ORIGIN = {"session": "VARCHAR", "model": "VARCHAR", "labels": "JSON"}
+_COST = {"micro_usd": "HUGEINT", "unpriced_turns": "BIGINT"}
+_SLICE = _ORIGIN | {
+    "start": "TIMESTAMP",
+    "stats": {
+        **dict.fromkeys(["turns", "cache_turns", "tool_errors"], "BIGINT"),
+        **dict.fromkeys(["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"], "HUGEINT"),
+        "tools": [{"name": "VARCHAR", "calls": "BIGINT", "errors": "BIGINT", "result_bytes": "HUGEINT"}],
+        "cost": _COST,
+    },
+}
+_SESSION = _ORIGIN | {
+    "first_time": "TIMESTAMP",
+    "last_time": "TIMESTAMP",
+    "stats": {"tool_errors": "BIGINT", "cost": _COST},
+}
+_LINES = "(SELECT unnest(string_split($lines, chr(10))) AS record)"
+_SAME_FACET = "facets.labels = fresh.labels AND facets.model IS NOT DISTINCT FROM fresh.model"
+
+
+@dataclass
+class Writing:
+    """One transaction, and what its listeners will be told."""
+
+    db: Database
+    rules: Sequence[Relabel]
+    fleet: bytes | None = None
+    sessions: list[bytes] = field(default_factory=list)
+
+
+def session_id(name: str) -> str:
+    """SQL for the number that stands for a session."""
+    return f"md5_number_lower({name})"
+
+
+def retag(db: Database, rules: Sequence[Relabel], first: int = 0) -> None:
+    """Works out the tags of the facets from `first` on."""
+    db.execute("DELETE FROM tags WHERE facet >= ?", [first])
+    tags = [
+        (facet, name, value)
+        for facet, model, labels in db.execute("SELECT * FROM facets WHERE facet >= ?", [first]).fetchall()
+        for name, value in (relabelled(json.loads(labels), rules) | {"model": model, "session": None}).items()
+        if value
+    ]
+    db.execute(
+        """INSERT INTO tags SELECT tag[1], tag[2], tag[3] FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) tag)""",
+        [json.dumps(tags)],
+    )
+
+
+def _slices(writing: Writing, records: list[Record]) -> None:
+    db = writing.db
+    _stage(writing, _newest(records), _SLICE, f"(epoch_ms(start) // {QUARTER})::INTEGER AS quarter, stats")
+    times = db.execute("SELECT min(quarter), max(quarter) FROM fresh").fetchall()[0]
+    rows = f"fresh JOIN facets ON {_SAME_FACET}"
+    for table in ("slices", "tool_slices"):
+        replaced = db.execute(
+            f"""DELETE FROM {table} old USING (SELECT quarter, sid, facet FROM {rows}) new
+            WHERE old.quarter BETWEEN ? AND ? AND old.sid = new.sid AND old.quarter = new.quarter
+                AND old.facet = new.facet""",
+            times,
+        ).fetchall()[0][0]
+        if not replaced:
+            break
+    db.execute(f"""
+        INSERT INTO slices SELECT quarter, sid, facet, session, stats.turns, stats.input_tokens, stats.output_tokens,
+            stats.cache_read_tokens, stats.cache_write_tokens, stats.cache_turns, coalesce(stats.cost.micro_usd, 0),
+            coalesce(stats.cost.unpriced_turns, stats.turns), stats.cost.micro_usd IS NOT NULL,
+            coalesce(list_aggregate([tool.calls FOR tool IN stats.tools], 'sum'), 0), stats.tool_errors
+        FROM {rows};
+        INSERT INTO tool_slices SELECT quarter, sid, facet, unnest(stats.tools, recursive := true) FROM {rows}
+    """)
+
+
+def _stats(writing: Writing, records: list[Record]) -> None:
+    newest = _newest(records)
+    writing.fleet = newest.pop(FLEET_KEY, writing.fleet)
+    if not newest:
+        return
+    writing.sessions = [*writing.sessions, *newest.values()][-_MOST_NEWS:]
+    columns = "epoch_ms(first_time) AS first_time, epoch_ms(last_time) AS last_time, stats, record"
+    _stage(writing, newest, _SESSION, columns)
+    # A session's times only spread, so the row that is replaced lies within them.
+    times = writing.db.execute("SELECT min(first_time), max(last_time) FROM fresh").fetchall()[0]
+    writing.db.execute(
+        """DELETE FROM sessions WHERE rowid IN (
+            SELECT old.rowid FROM sessions old SEMI JOIN fresh USING (sid, session) WHERE last_time BETWEEN ? AND ?
+        )""",
+        times,
+    )
+    writing.db.execute(f"""
+        INSERT INTO sessions SELECT sid, facet, session, first_time, last_time, coalesce(stats.cost.micro_usd, 0),
+            stats.tool_errors, record
+        FROM fresh JOIN facets ON {_SAME_FACET}
+    """)
+
+
+def _minutes(writing: Writing, records: list[Record]) -> None:
+    new = f"SELECT epoch_ms((record ->> 'start')::TIMESTAMP) AS start, record FROM {_LINES}"
+    lines = {"lines": _lines(_newest(records))}
+    writing.db.execute(
+        f"DELETE FROM minutes WHERE start < $kept OR start IN (SELECT start FROM ({new}))",
+        lines | {"kept": int(time.time() * 1000) - _MINUTES_KEPT},
+    )
+    writing.db.execute(f"INSERT INTO minutes {new}", lines)
+
+
+def _rejects(writing: Writing, records: list[Record]) -> None:
+    newest = sorted(records, key=lambda record: record.timestamp)[-MOST_REJECTS:]
+    rows = [{"time": record.timestamp, "record": record.value.decode()} for record in newest if record.value]
+    writing.db.execute(
+        "INSERT INTO rejects SELECT unnest(from_json(?, ?), recursive := true)",
+        [json.dumps(rows), '[{"time": "BIGINT", "record": "VARCHAR"}]'],
+    )
+    writing.db.execute(
+        "DELETE FROM rejects WHERE rowid IN (SELECT rowid FROM rejects ORDER BY time DESC, rowid DESC OFFSET ?)",
+        [MOST_REJECTS],
+    )
+
+
+FEEDS: dict[str, Callable[[Writing, list[Record]], None]] = {
+    "stats": _stats,
+    "usage": _slices,
+    "minutes": _minutes,
+    "rejects": _rejects,
+}
+"""The topics that are followed, by their names in `Topics`. Each is given its records in their partitions' order."""
+
+
+def _newest(records: list[Record]) -> dict[bytes | None, bytes]:
+    return {record.key: value for record in records if (value := record.value)}
+
+
+def _lines(values: dict[bytes | None, bytes]) -> str:
+    return b"\n".join(values.values()).decode()
+
+
+def _stage(writing: Writing, values: dict[bytes | None, bytes], shape: dict[str, Any], columns: str) -> None:
+    """Parses the records into the table `fresh`, and gives a number to each facet that is new."""
+    db = writing.db
+    db.execute(
+        f"""CREATE OR REPLACE TEMP TABLE fresh AS
+        SELECT {session_id("session")} AS sid, session, model, labels::VARCHAR AS labels, {columns}
+        FROM (SELECT record, unnest(from_json(record, '{json.dumps(shape)}')) FROM {_LINES})""",
+        {"lines": _lines(values)},
+    )
+    new = db.execute(f"""
+        INSERT INTO facets SELECT (SELECT count(*) FROM facets) + row_number() OVER () - 1, model, labels
+        FROM (SELECT DISTINCT model, labels FROM fresh ANTI JOIN facets ON {_SAME_FACET}) RETURNING facet
+    """).fetchall()
+    if new:
+        retag(db, writing.rules, min(new)[0])

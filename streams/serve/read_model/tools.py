@@ -1,0 +1,82 @@
+"""One tool: its calls by the minute, and where its errors gather."""
+
+from stats.times import DAY, moment
+from streams.serve.models import FilterQuery, Tool, ToolMinute, ToolShare
+from streams.serve.read_model.periods import quarters, span
+from streams.serve.read_model.selection import Selection
+from streams.serve.read_model.tables import Database
+
+_LISTED = 10
+_MOST_LABELS = 100
+_MINUTE = '{"stats": {"tools": [{"name": "VARCHAR", "calls": "BIGINT", "errors": "BIGINT"}]}}'
+
+
+def tool(db: Database, name: str, query: FilterQuery, now: int) -> Tool:
+    since, until = span(query, DAY, now)
+    first, end = quarters(since, until)
+    selection = Selection(db, query.where)
+    db.execute(
+        f"""CREATE TEMP TABLE uses AS
+        SELECT facet, sid, min(quarter) AS quarter, sum(calls)::BIGINT AS calls, sum(errors)::BIGINT AS errors,
+            sum(result_bytes) AS result_bytes
+        FROM {selection.rows("tool_slices", first, end)} WHERE tool = ? GROUP BY facet, sid""",
+        [name],
+    )
+    totals = db.execute("SELECT sum(calls), sum(errors), sum(result_bytes) FROM uses").fetchall()[0]
+    calls, errors, result_bytes = (total or 0 for total in totals)
+    shares = _by_tag(db)
+    return Tool(
+        name=name,
+        calls=calls,
+        errors=errors,
+        result_bytes=result_bytes,
+        minutes=_by_minute(db, name, since, until),
+        models=shares.pop("model", []),
+        labels=shares,
+        sessions=_by_session(db),
+    )
+
+
+def _by_tag(db: Database) -> dict[str, list[ToolShare]]:
+    found = db.execute(f"""
+        WITH used AS (SELECT facet, sum(calls) AS calls, sum(errors) AS errors FROM uses GROUP BY facet),
+        names AS (
+            (SELECT name FROM tags SEMI JOIN used USING (facet) GROUP BY name ORDER BY count(*) DESC, name
+                LIMIT {_MOST_LABELS})
+            UNION SELECT 'model'
+        ),
+        sums AS (
+            SELECT name, value, sum(calls) AS calls, sum(errors) AS errors
+            FROM used CROSS JOIN names LEFT JOIN tags USING (facet, name) GROUP BY name, value
+        )
+        SELECT *, row_number() OVER (PARTITION BY name ORDER BY errors DESC, calls DESC, value) AS place
+        FROM sums QUALIFY place <= {_LISTED} ORDER BY name, place
+    """)
+    shares: dict[str, list[ToolShare]] = {}
+    for name, value, calls, errors, _ in found.fetchall():
+        shares.setdefault(name, []).append(ToolShare(value=value, calls=calls, errors=errors))
+    return shares
+
+
+def _by_session(db: Database) -> list[ToolShare]:
+    worst = db.execute(f"""
+        SELECT sid, min(quarter), sum(calls), sum(errors) FROM uses GROUP BY sid
+        ORDER BY sum(errors) DESC, sum(calls) DESC, sid LIMIT {_LISTED}
+    """).fetchall()
+    named = " UNION ALL ".join(
+        f"(SELECT sid, session FROM slices WHERE quarter = {quarter} AND sid = {sid}::UBIGINT LIMIT 1)"
+        for sid, quarter, _, _ in worst
+    )
+    names = dict(db.execute(named).fetchall()) if worst else {}
+    return [ToolShare(value=names[sid], calls=calls, errors=errors) for sid, _, calls, errors in worst]
+
+
+def _by_minute(db: Database, name: str, since: int, until: int) -> list[ToolMinute]:
+    found = db.execute(
+        f"""SELECT start, tool.calls, tool.errors FROM (
+            SELECT start, unnest(from_json(record, '{_MINUTE}').stats.tools) AS tool
+            FROM minutes WHERE start >= ? AND start < ?
+        ) WHERE tool.name = ? ORDER BY start""",
+        [since, until, name],
+    )
+    return [ToolMinute(start=moment(start), calls=calls, errors=errors) for start, calls, errors in found.fetchall()]
