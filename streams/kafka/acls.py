@@ -42,7 +42,7 @@ def acls_by_role(topics: Topics, *, create: bool) -> dict[str, list[Acl]]:
             Acl("GROUP", topics.group, "LITERAL", ["READ"]),
             *transactions,
         ],
-        "reader": on_topics(read=outputs),
+        "reader": [*on_topics(read=outputs), Acl("GROUP", topics.group, "LITERAL", ["DESCRIBE"])],  # for lag
         "recount": [
             *on_topics(
                 describe=[topics.events] if create else [topics.events, *topics.derived],

@@ -163,11 +163,20 @@ async def read(client: Client, partition: TopicPartition, offset: int, wait_ms: 
 
 async def log_offset(client: Client, partition: TopicPartition, which: int) -> int:
     """The log's START, or its END with open transactions included. A deposed leader gives a stale answer."""
-    request = OffsetRequest(-1, 0, [(partition.topic, [(partition.partition, which)])])
-    answer = await client.send(client.leader(partition), request)
-    _, code, _, offset, *_ = answer.topics[0][1][0]
-    check(code, f"describe the topic {partition.topic}")
-    return int(offset)
+    return (await log_offsets(client, [partition], which))[partition]
+
+
+async def log_offsets(client: Client, partitions: Iterable[TopicPartition], which: int) -> dict[TopicPartition, int]:
+    """With one request for each leader and topic."""
+    wanted, offsets = defaultdict(list), {}
+    for partition in partitions:
+        wanted[client.leader(partition), partition.topic].append((partition.partition, which))
+    for (leader, topic), numbers in wanted.items():
+        answer = await client.send(leader, OffsetRequest(-1, 0, [(topic, numbers)]))
+        for number, code, _, offset, *_ in answer.topics[0][1]:
+            check(code, f"describe the topic {topic}")
+            offsets[TopicPartition(topic, number)] = offset
+    return offsets
 
 
 async def _fetch(

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import Depends, FastAPI
+from fastapi import APIRouter, Depends, FastAPI
 from fastapi.security import HTTPBearer
 from pydantic.json_schema import models_json_schema
 
@@ -41,7 +41,9 @@ _READ_REFUSALS = {
 }
 
 
-def build_app(settings: Settings, sender: EventSender, unready: Unready, model: ReadModel) -> FastAPI:
+def build_app(
+    settings: Settings, sender: EventSender, unready: Unready, model: ReadModel, monitoring: APIRouter
+) -> FastAPI:
     app = _App(
         title="agenttally",
         version=version("agenttally"),
@@ -63,7 +65,7 @@ def build_app(settings: Settings, sender: EventSender, unready: Unready, model: 
             responses={code: {"model": Refusal, "description": text} for code, text in _INGEST_REFUSALS.items()},
         )
     refuse_in_one_line(app)
-    for router in (queries_router(model),):
+    for router in (queries_router(model), monitoring):
         app.include_router(
             router,
             dependencies=[Depends(HTTPBearer(scheme_name="read_token", auto_error=False))],

@@ -1,5 +1,6 @@
 """The routes that ask the read model."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response
@@ -11,6 +12,7 @@ from streams.records import FleetRecord, SessionRecord
 from streams.serve import models
 from streams.serve.read_model import ReadModel
 from streams.serve.read_model.tables import MOST_REJECTS
+from streams.serve.usage_csv import usage_csv
 
 
 def empty_fleet(generation: str | None) -> FleetRecord:
@@ -41,10 +43,13 @@ def queries_router(model: ReadModel) -> APIRouter:
             return found
         raise HTTPException(404, "no session has this id")
 
-    @router.get("/usage")
-    async def usage(query: Annotated[models.UsageQuery, Query()]) -> models.Usage:
+    @router.get("/usage", response_model=models.Usage, responses={200: {"content": {"text/csv": {}}}})
+    async def usage(query: Annotated[models.UsageQuery, Query()]) -> models.Usage | Response:
         """Usage by period and group. A quarter of an hour counts in the range and the period that hold its start."""
-        return await model.usage(query)
+        if query.format == "json":
+            return await model.usage(query)
+        text = await asyncio.to_thread(usage_csv, await model.usage(query.model_copy(update={"tools": False})), query)
+        return Response(text, media_type="text/csv", headers={"Content-Disposition": "attachment; filename=usage.csv"})
 
     @router.get("/labels")
     async def labels() -> models.Labels:

@@ -12,6 +12,8 @@ import uvicorn
 from streams.kafka.sender import EventSender
 from streams.kafka.topics import PARTITIONS
 from streams.serve.app import build_app
+from streams.serve.live import LIVE_PATH
+from streams.serve.monitoring import Monitoring
 from streams.serve.probes import Unready, watch_kafka
 from streams.serve.read_model import ReadModel
 from streams.settings import Settings
@@ -31,9 +33,10 @@ async def run_server(listener: socket.socket, settings: Settings, partitions: in
     logging.getLogger("uvicorn").setLevel(logging.ERROR)  # it warns of every malformed request
     unready: Unready = {}
     model = ReadModel(settings, unready)
+    monitoring = Monitoring(settings, model, unready)
     async with EventSender(settings, partitions, _PATIENCE_SECONDS) as sender:
         config = uvicorn.Config(
-            build_app(settings, sender, unready, model),
+            build_app(settings, sender, unready, model, monitoring.router),
             http="httptools",
             ws="none",
             lifespan="off",
@@ -45,7 +48,8 @@ async def run_server(listener: socket.socket, settings: Settings, partitions: in
             timeout_keep_alive=75,  # longer than a load balancer's, which would send into a closing connection
             timeout_graceful_shutdown=_LAST_REQUESTS_SECONDS,
         )
-        await _serve(_Server(config), listener, background=[watch_kafka(settings, unready), model.run()])
+        background = [watch_kafka(settings, unready), model.run(), *monitoring.jobs()]
+        await _serve(_Server(config), listener, background)
 
 
 async def _serve(server: uvicorn.Server, listener: socket.socket, background: list[Coroutine[Any, Any, None]]) -> None:
@@ -67,3 +71,10 @@ class _Server(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """Signals are the command's, which may have more to stop."""
         yield
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Live streams never end, and closing a stalled one would wait for its reader, so they are cut."""
+        for connection in list(self.server_state.connections):
+            if (getattr(connection, "scope", None) or {}).get("path") == LIVE_PATH:
+                connection.transport.abort()
+        await super().shutdown(sockets)

@@ -1,0 +1,93 @@
+"""`agenttally report`, and the CSV that it shares with `/v1/usage`."""
+
+import csv
+import io
+import json
+import os
+from decimal import Decimal
+
+import pytest
+
+from streams.cli import main, report_source
+from streams.kafka.embedded import free_port
+from tests.processes import agenttally
+from tests.served_fleet import READER
+from tests.serving import Serving
+
+
+@pytest.fixture
+def report(served_fleet, capsys, monkeypatch):
+    monkeypatch.setenv("AGENTTALLY_READ_TOKEN", "read")
+
+    def run(*arguments):
+        return main(["report", "--server", served_fleet.url, "--tz", "UTC", *arguments]), *capsys.readouterr()
+
+    return run
+
+
+def test_csv_adds_up_and_keeps_text_as_text(report, served_fleet):
+    code, out, err = report("--by", "project,usd", "--by", "model", "--every", "day", "--format", "csv")
+    rows, cost = list(csv.DictReader(io.StringIO(out))), served_fleet.fleet["stats"]["cost"]
+    assert code == 0
+    assert list(rows[0])[:4] == ["start", "project", "label:usd", "model"]
+    assert {Decimal(row["usd"]).as_tuple().exponent for row in rows} == {-6}
+    assert sum(Decimal(row["usd"]) for row in rows) * 10**6 == cost["micro_usd"]
+    assert sum(int(row["unpriced_turns"]) for row in rows) == cost["unpriced_turns"] > 0
+    assert {row["project"] for row in rows} >= {"'=1+1", "\\x1b[31mred", 'a"b,\\c\\nd', "größe", ""}
+    assert "no price for zz-nobody-prices-this" in err
+    assert sum(int(line.split()[0]) for line in err.splitlines()) == cost["unpriced_turns"]
+
+    answer = served_fleet.ask("/v1/usage?by=project,usd,model&every=day&format=csv", **READER)
+    assert (answer.headers["Content-Type"], answer.body.decode()) == ("text/csv; charset=utf-8", out)
+
+
+def test_the_table_adds_up_and_keeps_text_as_text(report):
+    code, out, err = report("--by", "project", "--where", "model:sample-large", "--where", "model:sample-small")
+    *rows, total = [Decimal(line.split()[-1]) for line in out.splitlines()[1:] if "─" not in line]
+    assert (code, err) == (0, "")
+    assert sum(rows) == total > 0
+    assert "\x1b" not in out
+    assert all(text in out for text in ("[red]x[/] :smile:", "\\x1b[31mred", "(none)"))
+
+
+def test_days_are_those_of_the_local_zone(served_fleet):
+    env = os.environ | {"TZ": "Asia/Kathmandu", "AGENTTALLY_READ_TOKEN": "read", "AGENTTALLY_SERVER": served_fleet.url}
+    usage = json.loads(agenttally("report", "--every", "day", "--format", "json", env=env).stdout)
+    assert usage["rows"][0]["start"] == "2026-03-01T00:00:00+05:45"
+    assert usage["total"] == served_fleet.fleet["stats"]
+
+
+def test_an_empty_range_is_a_heading(report):
+    code, out, _ = report("--by", "model", "--until", "2001-01-01", "--format", "csv")
+    assert (code, len(out.splitlines())) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "token", "code", "cause"),
+    [
+        ([], "", 1, "set AGENTTALLY_READ_TOKEN"),
+        ([], "send", 1, "does not take this read_token"),
+        (["--tz", "Mars/Olympus"], "read", 2, "bad --tz"),
+        (["--every", "year"], "read", 2, "bad --every"),
+        (["--where", "team"], "read", 2, "NAME:VALUE"),
+        (["--since", "soon"], "read", 2, "since"),
+    ],
+)
+def test_a_refusal_is_one_line(report, monkeypatch, arguments, token, code, cause):
+    monkeypatch.setenv("AGENTTALLY_READ_TOKEN", token)
+    result, out, err = report(*arguments)
+    assert (result, out, len(err.splitlines())) == (code, "", 1)
+    assert cause in err
+
+
+def test_a_server_that_is_absent_or_not_ready_gives_no_figures(tmp_path, prefix, capsys, monkeypatch):
+    monkeypatch.setattr(report_source, "PATIENCE_SECONDS", 1)
+    with Serving(tmp_path, f"127.0.0.1:{free_port()}", prefix) as server:
+        assert main(["report", "--server", server.url]) == 1
+    assert main(["report", "--server", server.url]) == 1
+    out, err = capsys.readouterr()
+    waiting, unready, absent = err.splitlines()
+    assert not out
+    assert waiting.startswith("waiting")
+    assert "503" in unready
+    assert "cannot reach" in absent
