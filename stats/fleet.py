@@ -8,8 +8,11 @@ import msgspec
 from msgspec import Struct, field
 
 from stats.rows import Rows, encode, row_key
+from stats.signals import Heeded, Hit, Streak
 from stats.tally import MOST_TOOLS, OTHER_TOOLS, Tally, ToolCounts
 from stats.times import EARLIEST
+
+_MOST_SIGNALS = 500  # of each kind in a delta
 
 
 class Delta(Struct, array_like=True, gc=False):
@@ -21,9 +24,18 @@ class Delta(Struct, array_like=True, gc=False):
     # The gain is the sum of these two: what is in no recent minute, and what is.
     tally: Tally = field(default_factory=Tally)
     minutes: dict[int, Tally] = {}
+    heeded: list[Heeded] = []
+    hits: list[Hit] = []
+    streaks: list[Streak] = []
 
     def pieces(self) -> Iterator["Delta"]:
         """Deltas of a bounded size that add up to this one, which is used up."""
+        # Hits go first, so that an alert finds its evidence there.
+        for kind in ("hits", "streaks", "heeded"):
+            signals = getattr(self, kind)
+            while len(signals) > _MOST_SIGNALS:
+                yield Delta(**{kind: signals[:_MOST_SIGNALS]})
+                del signals[:_MOST_SIGNALS]
         piece, room = self, MOST_TOOLS
         gains, self.tally, self.minutes = [(None, self.tally), *self.minutes.items()], Tally(), {}
         for minute, gain in gains:

@@ -7,6 +7,7 @@ from stats.message import Usage
 from stats.rates import PARTS_PER_MICRO_USD, Prices, Rates
 from stats.rows import Rows
 from stats.session import NOT_A_TURN, Booking, Session, Slice
+from stats.signals import Watch
 from stats.tally import Tally
 from stats.times import EARLIEST, LATEST, MINUTE, QUARTER
 
@@ -14,11 +15,12 @@ from stats.times import EARLIEST, LATEST, MINUTE, QUARTER
 class Fold:
     """Books each event twice: in a slice of its session, and in the gain of its minute, which goes to the fleet."""
 
-    __slots__ = ("gain", "gains", "minute_end", "minute_start", "prices", "rows")
+    __slots__ = ("gain", "gains", "minute_end", "minute_start", "prices", "rows", "watch")
 
     def __init__(self, prices: Prices | None, rows: Rows, *, for_fleet: bool = False) -> None:
         self.prices, self.rows = prices, rows
         self.gains: dict[int, Tally] = {}
+        self.watch = Watch() if for_fleet else None
         # The gain of the last event's minute. With no fleet, all of time shares one that nobody reads.
         self.gain = Tally()
         self.minute_start, self.minute_end = (0, 0) if for_fleet else (EARLIEST, LATEST + 1)
@@ -53,7 +55,7 @@ class Fold:
             call_id, size = event.tool_call_id or "", event.output_bytes or result_size(event)
             if call := session.open_calls.take_newest(call_id, self.rows, session.name):
                 booked = session.slices.get(call[1]) or self._slice(session, call[1])
-                self._result(booked, call[0], event.is_error, size)
+                self._result(session, booked, call[0], event.is_error, size, time)
             else:
                 session.waiting_results.add(call_id, (event.is_error, size, time))
         elif role == "assistant":
@@ -169,12 +171,12 @@ class Fold:
             result := waiting.take_oldest(call_id, self.rows, session.name)
         ):
             self._turn_to(result[2])  # a result is in the minute of its own time
-            self._result(booked, name, result[0], result[1])
+            self._result(session, booked, name, *result)
             self._turn_to(time)
         else:
             session.open_calls.add(call_id, (name, booked.id))
 
-    def _result(self, booked: Slice, name: str, is_error: bool | None, size: int) -> None:
+    def _result(self, session: Session, booked: Slice, name: str, is_error: bool | None, size: int, time: int) -> None:
         booked.changed = True
         own, fleets = booked.tally.tools[name], self.gain.tools.get(name) or self.gain.tool(name)
         own.result_bytes += size
@@ -182,6 +184,12 @@ class Fold:
         if is_error:
             own.errors += 1
             fleets.errors += 1
+        elif (run := session.error_runs.get(name)) is None or not run.wary:
+            fleets.heeded_results += 1
+            return
+        if self.watch and self.watch.heeds(session.error_runs, session.name, name, is_error, time):
+            fleets.heeded_results += 1
+            fleets.heeded_errors += bool(is_error)
 
     def _slice(self, session: Session, slice_id: int) -> Slice:
         found = session.slices.get(slice_id) or session.unseal_slice(slice_id, self.rows)

@@ -9,6 +9,7 @@ from xxhash import xxh3_64_intdigest
 from stats.message import LARGEST_COUNT, MOST_LABELS
 from stats.rates import Rates
 from stats.rows import Rows, encode, row_key, sealed_key
+from stats.signals import ErrorRun
 from stats.tally import MOST_TOOLS, OTHER_TOOLS, Tally
 from stats.times import EARLIEST, LATEST
 from stats.unpaired import OpenCalls, WaitingResults
@@ -57,6 +58,7 @@ class SessionRow(Struct, array_like=True, gc=False):
     has_sealed_ids: bool = False
     open_calls: OpenCalls = field(default_factory=OpenCalls)
     waiting_results: WaitingResults = field(default_factory=WaitingResults)
+    error_runs: dict[str, ErrorRun] = {}  # by tool
 
 
 class Session(SessionRow, array_like=True, gc=False):

@@ -14,10 +14,13 @@ OTHER_TOOLS = "(other)"
 _Stats, _Tool, _Cost = output_struct(SessionStats), output_struct(ToolStat), output_struct(Cost)
 
 
-class ToolCounts(Struct, array_like=True, gc=False):
+class ToolCounts(Struct, array_like=True, omit_defaults=True, gc=False):
     calls: int = 0
     errors: int = 0
     result_bytes: int = 0
+    # For alerting, in the fold's gains alone. They are taken out at the cut, and never added.
+    heeded_results: int = 0
+    heeded_errors: int = 0
 
     def add(self, other: "ToolCounts", sign: int = 1) -> None:
         self.calls += sign * other.calls
