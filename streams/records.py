@@ -56,6 +56,32 @@ class MinuteRecord(BaseModel):
     stats: SessionStats
 
 
+class HitSession(BaseModel):
+    session: str
+    errors: int
+
+
+class AlertRecord(BaseModel):
+    """Keyed by `id`. An incident is one `firing` record and then one `resolved`, or one `resolved` that is history."""
+
+    id: str
+    kind: Literal["tool_error_spike", "session_stuck", "budget"]
+    state: Literal["firing", "resolved"]
+    started_at: datetime
+    resolved_at: datetime | None = None
+    text: str  # one line, with users' names in it as they were sent
+    history: bool = False  # it was over before it was seen, and pages nobody
+    resolution: Literal["recovered", "no_data", "new_normal"] | None = None
+    tool: str | None = None
+    calls: int | None = None
+    errors: int | None = None
+    rate: float | None = None  # from 0 to 1, like the next
+    normal_rate: float | None = None
+    sessions: int | None = None
+    worst_sessions: list[HitSession] | None = None
+    session: str | None = None
+
+
 class RejectRecord(BaseModel):
     topic: str
     partition: int

@@ -74,6 +74,7 @@ class Topics:
     stats: Topic
     usage: Topic
     minutes: Topic
+    alerts: Topic
     rejects: Topic
     forwards: Topic
     deltas: Topic
@@ -92,6 +93,7 @@ class Topics:
             minutes=Topic(
                 f"{prefix}.minutes", "the fleet by the minute", "newest", single=True, days=7, latecomer=True
             ),
+            alerts=Topic(f"{prefix}.alerts", "alerts", "newest", single=True, largest=_SMALL, latecomer=True),
             rejects=Topic(f"{prefix}.rejects", "why records were refused", "for a while", largest=_SMALL, days=30),
             forwards=Topic(f"{prefix}.forwards", "events on their way to another partition", "everything"),
             deltas=Topic(f"{prefix}.deltas", "what each commit adds to the fleet", "everything", single=True),
