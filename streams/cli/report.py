@@ -22,7 +22,7 @@ from streams.cli import flags
 from streams.cli.report_source import ReportSource
 from streams.cli.terminal import printable, say
 from streams.errors import WrongCall
-from streams.serve.models import Usage, UsageQuery
+from streams.serve.models import UsageAnswer, UsageQuery
 from streams.serve.usage_csv import usage_csv, usd
 from streams.settings import load_settings
 
@@ -84,7 +84,7 @@ def _local_zone() -> str:
     return name or "UTC"
 
 
-def _table(usage: Usage, query: UsageQuery) -> Table:
+def _table(usage: UsageAnswer, query: UsageQuery) -> Table:
     names = [f"Start ({query.tz})"] * bool(query.every) + query.by
     total = _figures(usage.total, usage.sessions, usage.calls)
     if total["Unpriced"] == "0":

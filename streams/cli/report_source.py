@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from streams.cli.terminal import say
 from streams.errors import Failure, WrongCall
 from streams.http_settings import is_loopback
-from streams.serve.models import Refusal, Usage, UsageQuery
+from streams.serve.models import Refusal, UsageAnswer, UsageQuery
 from streams.settings import ENV_PREFIX, Settings
 
 PATIENCE_SECONDS = 20
@@ -39,7 +39,7 @@ class ReportSource:
     def __exit__(self, *_: object) -> None:
         self._http.close()
 
-    def usage(self, query: UsageQuery) -> Usage:
+    def usage(self, query: UsageQuery) -> UsageAnswer:
         if (answer := self._get(query)).status_code == 503:
             say(f"waiting up to {PATIENCE_SECONDS} s for {self._name}{_reason(answer)}")
             deadline = time.monotonic() + PATIENCE_SECONDS
@@ -57,7 +57,7 @@ class ReportSource:
         if not answer.is_success:
             raise Failure(said + _reason(answer))
         try:
-            return Usage.model_validate_json(answer.content)
+            return UsageAnswer.model_validate_json(answer.content)
         except ValidationError:
             raise Failure(f"{said}, but not as agenttally does: check the address") from None
 

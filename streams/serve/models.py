@@ -89,7 +89,7 @@ class UsageRow(BaseModel):
     stats: SessionStats
 
 
-class Usage(BaseModel):
+class UsageAnswer(BaseModel):
     rows: list[UsageRow]
     total: SessionStats
     sessions: int

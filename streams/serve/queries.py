@@ -43,8 +43,8 @@ def queries_router(model: ReadModel) -> APIRouter:
             return found
         raise HTTPException(404, "no session has this id")
 
-    @router.get("/usage", response_model=models.Usage, responses={200: {"content": {"text/csv": {}}}})
-    async def usage(query: Annotated[models.UsageQuery, Query()]) -> models.Usage | Response:
+    @router.get("/usage", response_model=models.UsageAnswer, responses={200: {"content": {"text/csv": {}}}})
+    async def usage(query: Annotated[models.UsageQuery, Query()]) -> models.UsageAnswer | Response:
         """Usage by period and group. A quarter of an hour counts in the range and the period that hold its start."""
         if query.format == "json":
             return await model.usage(query)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from stats.tally import Tally
 from streams.printable import printable
-from streams.serve.models import Usage, UsageQuery, UsageRow
+from streams.serve.models import UsageAnswer, UsageQuery, UsageRow
 
 _MARK = "label:"
 _FIGURES: dict[str, Callable[[UsageRow, Tally], int | str]] = {
@@ -28,7 +28,7 @@ def usd(micro_usd: int) -> str:
     return f"{micro_usd // 1_000_000}.{micro_usd % 1_000_000:06}"
 
 
-def usage_csv(usage: Usage, query: UsageQuery) -> str:
+def usage_csv(usage: UsageAnswer, query: UsageQuery) -> str:
     """With no row for the total, which a spreadsheet's sum would count twice."""
     text = io.StringIO()
     writer = csv.writer(text)

@@ -70,7 +70,7 @@ class ReadModel:
         self._store = self.fleet = None
         self._unready["read model"] = "the read model is catching up"
 
-    async def usage(self, query: models.UsageQuery) -> models.Usage:
+    async def usage(self, query: models.UsageQuery) -> models.UsageAnswer:
         return await self.ask(usage.usage, query)
 
     async def unpriced(self) -> list[models.Unpriced]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from stats import SessionStats
 from stats.tally import Tally, ToolCounts
-from streams.serve.models import BadQuery, Unpriced, Usage, UsageQuery, UsageRow
+from streams.serve.models import BadQuery, Unpriced, UsageAnswer, UsageQuery, UsageRow
 from streams.serve.read_model.periods import period_start, quarters, span
 from streams.serve.read_model.selection import Selection
 from streams.serve.read_model.tables import Database
@@ -20,7 +20,7 @@ _TOO_MANY_ROWS = f"the answer would have over {MOST_ROWS:,} rows: use top, a sho
 _TOO_MANY_TOOLS = f"the answer would list over {MOST_TOOL_ENTRIES:,} tools: use tools=false, or ask for fewer rows"
 
 
-def usage(db: Database, query: UsageQuery) -> Usage:
+def usage(db: Database, query: UsageQuery) -> UsageAnswer:
     first, end = quarters(*span(query))
     names, by_session = [name for name in query.by if name != "session"], "session" in query.by
     selection = Selection(db, query.where, names)
@@ -70,7 +70,7 @@ def usage(db: Database, query: UsageQuery) -> Usage:
         )
         ranked.append(((period, row.other, -tally.micro_usd, -tally.turns, grp, who), row))
     rows = [row for _, row in sorted(ranked, key=lambda pair: pair[0])]
-    return Usage(
+    return UsageAnswer(
         rows=rows,
         total=_stats(total, all_errors),
         sessions=rows[0].sessions if len(rows) == 1 else _sessions(db, slices),
