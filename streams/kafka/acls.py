@@ -42,7 +42,11 @@ def acls_by_role(topics: Topics, *, create: bool) -> dict[str, list[Acl]]:
             Acl("GROUP", topics.group, "LITERAL", ["READ"]),
             *transactions,
         ],
-        "reader": [*on_topics(read=outputs), Acl("GROUP", topics.group, "LITERAL", ["DESCRIBE"])],  # for lag
+        "server": [
+            *on_topics(read=[topics.meta, *outputs], write=[topics.events], create=[topics.events]),
+            Acl("GROUP", topics.group, "LITERAL", ["DESCRIBE"]),  # for the workers' lag
+        ],
+        "reader": on_topics(read=outputs),
         "recount": [
             *on_topics(
                 describe=[topics.events] if create else [topics.events, *topics.derived],
