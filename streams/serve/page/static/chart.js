@@ -112,7 +112,7 @@ function ticks(columns, every) {
 export function trend(pairs) {
   const highest = Math.max(1, ...pairs.map(([all]) => all));
   const bar = (colour, value, index) => {
-    const height = Math.max(0.6, (24 * value) / highest);
+    const height = Math.max(colour === "failed" ? 0 : 0.6, (24 * value) / highest);
     return value > 0 && svg("rect", { class: colour, x: index + 0.12, width: 0.76, y: 24 - height, height });
   };
   return svg(

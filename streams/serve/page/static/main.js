@@ -62,7 +62,7 @@ function content(found) {
   const current = shown?.scope.place.path === place.path && shown;
   if (current && view === overview && !current.scope.fleet.events) return [top, firstEvent()];
   const range = view.ranged && state.fleet && chosenRange(place.query, state.fleet.last_time);
-  const body = error ? failure(error) : current ? view.draw(current.data, current.scope, state) : waiting(state.status);
+  const body = error ? failure(error) : current ? view.draw(current.data, current.scope, state) : waiting();
   return [toolbar(view.title(place), range), top, h("div.view", { "data-key": place.path }, body)];
 }
 
@@ -76,7 +76,10 @@ function onEvent(name, data) {
   if (name !== "fleet" && name !== "status") return;
   const outdated = name === "fleet" || state.connection !== "live" || data.ready !== state.status?.ready;
   if (name === "fleet" || !state.status?.lag) state.waitingSince = Date.now();
-  Object.assign(state, { connection: "live", [name]: data });
+  // While a server catches up, its status has no figures: the last known ones stand.
+  const figures = name === "status" && !data.ready && data.kafka && state.status;
+  const known = figures && { active_sessions: figures.active_sessions, unpriced: figures.unpriced };
+  Object.assign(state, { connection: "live", [name]: { ...data, ...known } });
   draw();
   if (outdated) refresh[shown ? "soon" : "now"]();
 }

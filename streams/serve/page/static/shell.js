@@ -25,7 +25,8 @@ function forgetToken() {
   location.reload();
 }
 
-export function shell({ connection, fleet, madeUp, loading }, attention, content) {
+export function shell({ connection, fleet, status, madeUp, loading }, attention, content) {
+  const complete = fleet && status && (status.ready || !status.kafka);
   const tab = ([view, name]) =>
     h(
       "a",
@@ -43,7 +44,7 @@ export function shell({ connection, fleet, madeUp, loading }, attention, content
       "div.state",
       null,
       madeUp && h("span.made-up", { title: "Labelled demo=made-up" }, madeUp),
-      fleet?.events > 0 && h("span.running", null, "All time ", h("b", null, spend(fleet.stats))),
+      complete && fleet.events > 0 && h("span.running", null, "All time ", h("b", null, spend(fleet.stats))),
       h("span.connection", { class: connection, role: "status" }, CONNECTIONS[connection]),
       h("button.theme", { onclick: switchTheme, "aria-label": "Switch between light and dark" }),
     ),
@@ -51,7 +52,7 @@ export function shell({ connection, fleet, madeUp, loading }, attention, content
   const footer = h(
     "footer",
     null,
-    fleet && h("span.counted", null, `${plural(fleet.events, "event")} in ${plural(fleet.sessions, "session")}`),
+    complete && h("span.counted", null, `${plural(fleet.events, "event")} in ${plural(fleet.sessions, "session")}`),
     h("span", null, `Times in ${ZONE}`),
     h("span", null, "Costs are estimates from list prices and your price file"),
     token.get() && h("button.quiet", { onclick: forgetToken }, "Forget the token"),

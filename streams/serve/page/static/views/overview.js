@@ -2,15 +2,16 @@
 
 import { h } from "../dom.js";
 import { FEWEST_DAYS, forecast } from "../forecast.js";
-import { ago, cacheShare, compact, count, dollars, plural, spend, together, tokens, toolCalls, unpricedTurns } from "../format.js";
-import { card, cost, errorRate, tile, tiles } from "../parts.js";
-import { firstOfMonth, midnight } from "../periods.js";
+import { ago, cacheShare, compact, count, dollars, plural, spend, sum, together, tokens, toolCalls, unpricedTurns } from "../format.js";
+import { card, cost, errorRate, nameLink, tile, tiles } from "../parts.js";
+import { MINUTE, firstOfMonth, midnight } from "../periods.js";
 import { linkTo } from "../place.js";
 import { sessionTable } from "./sessions.js";
 import { breakdowns, loadBreakdowns, loadTimeline, timeline } from "./spending.js";
 import { loadTools, toolTable } from "./tools.js";
 
 const ROWS = 5;
+const RECENT_MINUTES = 5; // as for active sessions
 
 export const overview = {
   title: () => "Overview",
@@ -19,18 +20,19 @@ export const overview = {
   async load(scope) {
     const { ask, where, within } = scope;
     const now = new Date();
-    const [days, series, panels, tools, { sessions }] = await Promise.all([
+    const [days, series, panels, tools, { sessions }, { minutes }] = await Promise.all([
       ask.usage({ every: "day", since: midnight(now, -35), until: midnight(now, 1), where }),
       loadTimeline(scope),
       loadBreakdowns(scope),
       loadTools(scope),
       ask.get("sessions", { ...within, sort: "cost", limit: ROWS }),
+      ask.get("minutes", { since: new Date(now - RECENT_MINUTES * MINUTE) }),
     ]);
-    return { now, days: days.rows, series, panels, tools, sessions };
+    return { now, days: days.rows, series, panels, tools, sessions, minutes };
   },
 
-  draw: ({ now, days, series, panels, tools, sessions }, scope, state) => [
-    h("div.headline", null, presentTiles(days, now, scope, state), rangeTiles(series, tools.total, scope.range)),
+  draw: ({ now, days, series, panels, tools, sessions, minutes }, scope, state) => [
+    h("div.headline", null, presentTiles(days, minutes, now, scope, state), rangeTiles(series, tools.total, scope.range)),
     timeline(series, scope),
     breakdowns(panels, scope),
     h(
@@ -44,20 +46,31 @@ export const overview = {
 
 const group = (title, ...all) => h("section.card", null, h("h2.caption", null, title), tiles(all));
 
-function presentTiles(days, now, { where }, { status, fleet }) {
+function presentTiles(days, minutes, now, { where }, { status, fleet }) {
   const between = (since, until = Infinity) =>
     together(days.filter(({ start }) => new Date(start) >= since && new Date(start) < until).map((row) => row.stats));
   const month = between(firstOfMonth(now));
+  const recently = where.length ? `whole fleet, ${RECENT_MINUTES} min` : `last ${RECENT_MINUTES} minutes`;
   const ahead = forecast(days, now);
   const outlook = ahead
-    ? [`Forecast ${dollars(ahead.micro, ahead.micro < 1e8 ? 2 : 0)}${unpricedTurns(month) ? "+" : ""}`, `at the pace of the last ${ahead.days} days`]
+    ? [`Forecast ${dollars(ahead.micro, ahead.micro < 1e8 ? 2 : 0)}${unpricedTurns(month) ? "+" : ""}`, `from the last ${ahead.days} full days`]
     : ["No forecast", `needs ${FEWEST_DAYS} recent full days`];
   return group(
     "Now",
     tile("Spend today", cost(between(midnight(now))), `Yesterday ${spend(between(midnight(now, -1), midnight(now)))}`),
     tile("This month", cost(month), ...outlook),
-    tile("Active sessions", count(status.active_sessions), `in the last 5 minutes${where.length ? ", whole fleet" : ""}`, fleet.last_time && `last event ${ago(fleet.last_time)}`),
+    tile("Active sessions", count(status.active_sessions), recently, fleet.last_time && `last event ${ago(fleet.last_time)}`),
+    failingTile(minutes, recently),
   );
+}
+
+function failingTile(minutes, recently) {
+  const used = minutes.flatMap((minute) => minute.stats.tools);
+  const total = (tools, field) => sum(tools.map((tool) => tool[field]));
+  const errors = [...Map.groupBy(used, (tool) => tool.name)].map(([name, tools]) => ({ name, errors: total(tools, "errors") }));
+  const [worst] = errors.sort((a, b) => b.errors - a.errors);
+  const culprit = worst?.errors > 0 && ["most in ", nameLink(linkTo("tools", worst.name), worst.name)];
+  return tile("Tool errors now", errorRate(total(used, "errors"), total(used, "calls")), recently, culprit);
 }
 
 const rangeTiles = ({ total, sessions }, withTools, range) =>

@@ -2,8 +2,8 @@
 
 import { columnChart } from "../chart.js";
 import { h } from "../dom.js";
-import { bytes, compact, count, percent, plural } from "../format.js";
-import { barred, card, errorRate, groupName, nameLink, table, tile, tiles } from "../parts.js";
+import { bytes, compact, count, day, percent, plural } from "../format.js";
+import { barred, card, choice, errorRate, groupName, nameLink, table, tile, tiles } from "../parts.js";
 import { HOUR, PERIODS, ZONE, buckets } from "../periods.js";
 import { changed, go, linkTo, narrowed } from "../place.js";
 import { datesOf } from "../toolbar.js";
@@ -23,7 +23,9 @@ export const tool = {
 
   draw({ detail, history }, { place, range, dimensions }) {
     const { calls, errors, result_bytes } = detail;
-    const columns = history.periods.map((period) => column(period, period.tools.get(place.name)));
+    const shows = place.query.get("show") === "rate" ? "rate" : "calls";
+    const measure = choice("Measure", [["calls", "Calls"], ["rate", "Error rate"]], shows, (show) => ({ show }));
+    const periods = history.periods.map((period) => ({ ...period, ...period.tools.get(place.name) }));
     const onPick = (picked) => go(changed(datesOf(picked)));
     const figures = tiles(
       tile("Calls", count(calls)),
@@ -33,27 +35,37 @@ export const tool = {
     );
     return [
       h("section.card", null, figures),
-      h("div.panels", null, callsCard("Calls and errors", { id: "calls", every: history.every, columns, onPick }), byMinute(detail.minutes, range)),
+      h(
+        "div.panels",
+        null,
+        callsCard(range.name, measure, periods, shows, { id: "calls", every: history.every, onPick }),
+        byMinute(detail.minutes, range, shows),
+      ),
       errors > 0 && [h("h2.section", null, "Where the errors gather"), h("div.panels.gatherings", null, gatherings(detail, dimensions))],
     ];
   },
 };
 
-function column(period, { calls, errors } = { calls: 0, errors: 0 }) {
-  // By the minute, an error can fall later than its call.
-  const values = [errors, Math.max(0, calls - errors)];
-  return { ...period, values, texts: [`${count(errors)} (${percent(errors, calls)})`, count(values[1])], total: plural(calls, "call") };
+function callsCard(label, actions, periods, shows, chart) {
+  const rate = shows === "rate";
+  const columns = periods.map(({ start, end, calls = 0, errors = 0 }) => {
+    const others = Math.max(0, calls - errors); // by the minute, an error can fall later than its call
+    const values = rate ? [errors && (100 * errors) / (errors + others)] : [errors, others];
+    return { start, end, values, texts: [`${count(errors)} (${percent(errors, errors + others)})`, count(others)], total: plural(calls, "call") };
+  });
+  const look = rate
+    ? { series: SERIES.slice(0, 1), axis: (level) => `${level}%`, empty: "No errors in this range." }
+    : { series: SERIES, axis: compact, empty: "No calls in this range." };
+  return card(label, actions, columnChart({ label, columns, height: 170, ...look, ...chart }));
 }
 
-const callsCard = (label, chart) =>
-  card(label, null, columnChart({ label, series: SERIES, axis: compact, height: 170, empty: "No calls in this range.", ...chart }));
-
-function byMinute(minutes, range) {
+function byMinute(minutes, range, shows) {
   if (!minutes.length) return null;
-  const until = PERIODS.minute.next(new Date(minutes.at(-1).start));
+  const latest = new Date(minutes.at(-1).start);
+  const until = PERIODS.minute.next(latest);
   const since = new Date(Math.max(range.since, until - 2 * HOUR));
-  const columns = buckets({ since, until }, "minute", minutes).map((minute) => column(minute, minute.rows[0]));
-  return callsCard("Latest calls by the minute, whole fleet", { id: "minutes", every: "minute", columns });
+  const periods = buckets({ since, until }, "minute", minutes).map((minute) => ({ ...minute.rows[0], ...minute }));
+  return callsCard(`By the minute, ${day(latest)}`, h("span.note", null, "Whole fleet"), periods, shows, { id: "minutes", every: "minute" });
 }
 
 function gatherings({ labels, models, sessions, errors }, dimensions) {

@@ -44,8 +44,7 @@ export function firstEvent() {
   );
 }
 
-export const waiting = (status) =>
-  nothing(status && !status.ready ? "The server is catching up. The figures appear when they are complete." : "Loading…");
+export const waiting = () => nothing("Loading…");
 
 export const failure = (error) =>
   card("These figures could not be loaded", h("a", { href: "#/" }, "Back to the overview"), h("p.refusal", { role: "alert" }, error.message));
