@@ -69,6 +69,7 @@ class UsageQuery(FilterQuery):
     by: Annotated[list[str], AfterValidator(_names)] = Field([], description="Labels, `model` or `session`, by commas")
     every: Every | None = None
     tools: bool = Field(True, description="False leaves `stats.tools` empty, which is quicker")
+    sessions: bool = Field(True, description="False leaves `sessions` null, which is much quicker over months")
     top: int | None = Field(None, ge=1, le=1000, description="Keeps the costliest groups and sums the rest")
     format: Literal["json", "csv"] = "json"
 
@@ -84,7 +85,7 @@ class UsageRow(BaseModel):
     start: str | None
     group: dict[str, str | None]
     other: bool = False
-    sessions: int
+    sessions: int | None
     calls: int
     stats: SessionStats
 
@@ -92,7 +93,7 @@ class UsageRow(BaseModel):
 class UsageAnswer(BaseModel):
     rows: list[UsageRow]
     total: SessionStats
-    sessions: int
+    sessions: int | None
     calls: int
 
 

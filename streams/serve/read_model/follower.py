@@ -132,6 +132,8 @@ class Follower:
     async def _watch(self, client: Client, store: "Store", outputs: _Outputs) -> None:
         while store.is_sound() and await self._look(client) == outputs:
             await asyncio.sleep(_LOOK_SECONDS if outputs.generation else 0.25)
+            if self._ready:
+                await self._in_thread(store.roll_up_quiet_week)
 
     async def _fetch(
         self, reader: Reader, outputs: _Outputs, arrived: asyncio.Queue[tuple[Place, Batch]], taken: asyncio.Event

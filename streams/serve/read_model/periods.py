@@ -28,7 +28,7 @@ def quarters(since: int, until: int) -> tuple[int, int]:
     return -(-since // QUARTER), -(-until // QUARTER)
 
 
-@functools.lru_cache(maxsize=100_000)
+@functools.lru_cache(maxsize=200_000)
 def period_start(quarter: int, every: Every, tz: str) -> str:
     """The start of the period that holds the start of this quarter hour, written in the zone."""
     zone = ZoneInfo(tz)

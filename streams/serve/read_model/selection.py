@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from streams.serve.read_model import rollups
 from streams.serve.read_model.tables import Database, session_id
 
 
@@ -42,8 +43,15 @@ class Selection:
 
     def rows(self, table: str, first: int, end: int) -> str:
         """The matching rows of `slices` or `tool_slices` in these quarter hours, with `grp`."""
-        source = f"{table} JOIN (SELECT facet, grp FROM chosen) USING (facet)" if self.needed else table
-        return f"""(
-            SELECT *{"" if self.needed else ", 1 AS grp"} FROM {source}
-            WHERE quarter >= {first:d} AND quarter < {end:d} AND {self.of_sessions()}
-        )"""
+        return self._chosen(f"(FROM {table} WHERE quarter >= {first:d} AND quarter < {end:d} AND {self.of_sessions()})")
+
+    def sums(self, table: str, first: int, end: int, cuts: Sequence[int] = ()) -> str:
+        """Fewer rows that add up to the same between any two cuts, and tell no sessions apart."""
+        if self._sessions is not None:
+            return self.rows(table, first, end)
+        return self._chosen(rollups.summed(self._db, table, first, end, facets=self.needed, cuts=cuts))
+
+    def _chosen(self, rows: str) -> str:
+        if self.needed:
+            return f"(FROM {rows} JOIN (SELECT facet, grp FROM chosen) USING (facet))"
+        return f"(SELECT *, 1 AS grp FROM {rows})"

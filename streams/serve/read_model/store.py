@@ -5,6 +5,7 @@ import json
 import logging
 import shutil
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,13 +18,15 @@ from streams.errors import Failure
 from streams.http_settings import Relabel
 from streams.kafka.reader import Batch, Record, next_chunk
 from streams.serve.models import BadQuery, NotReady
+from streams.serve.read_model import rollups
 from streams.serve.read_model.tables import FEEDS, SCHEMA, Database, Writing, retag
 from streams.settings import private_folder
 
 Answer = TypeVar("Answer")
 
-_LAYOUT = f"1 {duckdb.__version__} {SCHEMA}"  # raise the number when the same tables get another meaning
+_LAYOUT = f"2 {duckdb.__version__} {SCHEMA}"  # raise the number when the same tables get another meaning
 _CHUNK_RECORDS, _CHUNK_PIECES = 100_000, 4
+_QUIET_SECONDS = 120
 _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -46,6 +49,7 @@ class Store:
         self._closed = self._damaged = False
         self._folder, self._lock = _claim(parent)
         self._file = self._folder / "tally.duckdb"
+        self._written: dict[int, float] = {}  # when each week that awaits its roll-up was last written
         self.offsets: dict[tuple[str, int], int] = {}
         self.fleet: str | None = None
         try:
@@ -69,7 +73,7 @@ class Store:
         """Stores the rows with their offsets, or neither. A batch comes with its feed and its partition."""
         writing = Writing(self._db, self._rules)
         offsets = self.offsets | {place: batch.end for place, batch in batches}
-        try:
+        with self._changing():
             self._db.begin()
             for feed, store in FEEDS.items():
                 records = itertools.chain.from_iterable(batch.records() for at, batch in batches if at[0] == feed)
@@ -78,16 +82,28 @@ class Store:
             fleet = writing.fleet.decode() if writing.fleet else self.fleet
             self._db.execute("UPDATE state SET offsets = ?, fleet = ?", [json.dumps(list(offsets.items())), fleet])
             self._db.commit()
-        except (duckdb.Error, UnicodeDecodeError) as error:
-            self.discard()
-            raise Failure(f"cannot write the read model in {self._folder}: {_first_line(error)}") from None
         self.offsets, self.fleet = offsets, fleet
+        self._written |= dict.fromkeys(writing.weeks, time.monotonic())
         return writing
 
     def settle(self) -> None:
-        """From now on transactions are small and many, and a long log of them would be slow to replay."""
-        with suppress(duckdb.Error):  # the next write meets the same trouble
-            self._db.execute("CHECKPOINT tally; SET checkpoint_threshold = '16MB'")
+        """Readies it for queries, once it has caught up."""
+        with self._changing():
+            for week in rollups.unrolled(self._db):
+                rollups.roll_up(self._db, week)
+            self._written.clear()
+            with suppress(duckdb.TransactionException):  # a query from before is still running
+                self._db.execute("CHECKPOINT tally")
+            # From now on transactions are small and many, and a long log of them would be slow to replay.
+            self._db.execute("SET checkpoint_threshold = '16MB'")
+
+    def roll_up_quiet_week(self) -> None:
+        """One at a time, since new records wait for it."""
+        quiet = time.monotonic() - _QUIET_SECONDS
+        if (week := next((week for week, at in self._written.items() if at <= quiet), None)) is not None:
+            del self._written[week]
+            with self._changing():
+                rollups.roll_up(self._db, week)
 
     def read(self, question: Callable[[Database], Answer]) -> Answer:
         """All of the question's statements see the same rows."""
@@ -118,6 +134,14 @@ class Store:
             if self._damaged and self._file.stat().st_ino == self._inode:
                 shutil.rmtree(self._folder)
         self._lock.release()
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, UnicodeDecodeError) as error:
+            self.discard()
+            raise Failure(f"cannot write the read model in {self._folder}: {_first_line(error)}") from None
 
     @contextmanager
     def _reader(self) -> Iterator[Database]:
@@ -164,6 +188,7 @@ class Store:
         self._folder.mkdir(mode=0o700)
         self._connect()
         self._db.begin().execute(SCHEMA)
+        rollups.create(self._db)
         self._db.execute(
             """CREATE TABLE state AS SELECT ? AS layout, ?::VARCHAR AS generation, ? AS rules, '[]' AS offsets,
             NULL::VARCHAR AS fleet""",

@@ -15,6 +15,7 @@ from streams.http_settings import Relabel
 from streams.kafka.reader import Record
 from streams.records import FLEET_KEY
 from streams.serve.read_model.relabel import relabelled
+from streams.serve.read_model.rollups import WEEK_OF
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Database
@@ -75,6 +76,7 @@ class Writing:
     rules: Sequence[Relabel]
     fleet: bytes | None = None
     sessions: list[bytes] = field(default_factory=list)
+    weeks: set[int] = field(default_factory=set)
 
 
 def session_id(name: str) -> str:
@@ -100,7 +102,9 @@ def retag(db: Database, rules: Sequence[Relabel], first: int = 0) -> None:
 def _slices(writing: Writing, records: list[Record]) -> None:
     db = writing.db
     _stage(writing, _newest(records), _SLICE, f"(epoch_ms(start) // {QUARTER})::INTEGER AS quarter, stats")
-    times = db.execute("SELECT min(quarter), max(quarter) FROM fresh").fetchall()[0]
+    *times, weeks = db.execute(f"SELECT min(quarter), max(quarter), list(DISTINCT {WEEK_OF}) FROM fresh").fetchall()[0]
+    writing.weeks.update(weeks or ())
+    db.execute("DELETE FROM rolled WHERE list_contains(?, week)", [weeks])
     rows = f"fresh JOIN facets ON {_SAME_FACET}"
     for table in ("slices", "tool_slices"):
         replaced = db.execute(

@@ -1,11 +1,14 @@
 """Usage by period and group, summed from the slices."""
 
+import itertools
 import json
 from typing import Any
 
 from stats import SessionStats
 from stats.tally import Tally, ToolCounts
+from stats.times import EARLIEST, LATEST
 from streams.serve.models import BadQuery, Unpriced, UsageAnswer, UsageQuery, UsageRow
+from streams.serve.read_model import rollups
 from streams.serve.read_model.periods import period_start, quarters, span
 from streams.serve.read_model.selection import Selection
 from streams.serve.read_model.tables import Database
@@ -25,13 +28,17 @@ def usage(db: Database, query: UsageQuery) -> UsageAnswer:
     names, by_session = [name for name in query.by if name != "session"], "session" in query.by
     selection = Selection(db, query.where, names)
     slices = selection.rows("slices", first, end)
-    starts = _periods(db, query, first, end)
+    starts, cuts = _periods(db, query, first, end)
     if query.top and query.by:
-        _keep_costliest(db, slices, query.top, by_session)
+        _keep_costliest(db, slices if by_session else selection.sums("slices", first, end), query.top, by_session)
 
-    def cells(table: str) -> str:
+    def cells(table: str, with_sessions: bool = False) -> str:
         """The table's rows, each with the row of the answer that it counts in: `period`, `grp` and `who`."""
-        rows = selection.rows(table, first, end)
+        rows = (
+            selection.rows(table, first, end)
+            if by_session or with_sessions
+            else selection.sums(table, first, end, cuts)
+        )
         period, periods = ("period", "JOIN periods USING (quarter)") if query.every else ("0 AS period", "")
         if not (by_session and query.top):
             return f"(SELECT r.*, {period}, {'sid' if by_session else 0} AS who FROM {rows} r {periods})"
@@ -47,8 +54,9 @@ def usage(db: Database, query: UsageQuery) -> UsageAnswer:
         if db.execute(estimate).fetchall()[0][0] > 2 * MOST_ROWS:
             raise BadQuery(_TOO_MANY_ROWS)
     sums = db.execute(f"""
-        SELECT period, grp, who, {"any_value(session)" if by_session else "NULL"}, count(DISTINCT sid), {_SUMS}
-        FROM {cells("slices")} GROUP BY period, grp, who LIMIT {MOST_ROWS + 1}
+        SELECT period, grp, who, {"any_value(session)" if by_session else "NULL"},
+            {"count(DISTINCT sid)" if query.sessions else "NULL"}, {_SUMS}
+        FROM {cells("slices", query.sessions)} GROUP BY period, grp, who LIMIT {MOST_ROWS + 1}
     """).fetchall()
     if len(sums) > MOST_ROWS:
         raise BadQuery(_TOO_MANY_ROWS)
@@ -73,25 +81,28 @@ def usage(db: Database, query: UsageQuery) -> UsageAnswer:
     return UsageAnswer(
         rows=rows,
         total=_stats(total, all_errors),
-        sessions=rows[0].sessions if len(rows) == 1 else _sessions(db, slices),
+        sessions=(rows[0].sessions if len(rows) == 1 else _sessions(db, slices)) if query.sessions else None,
         calls=sum(row.calls for row in rows),
     )
 
 
 def unpriced(db: Database) -> list[Unpriced]:
-    found = db.execute("""
+    slices = rollups.summed(db, "slices", *quarters(EARLIEST, LATEST), facets=True)
+    found = db.execute(f"""
         SELECT model, sum(turns) AS turns
-        FROM (SELECT facet, sum(unpriced_turns) AS turns FROM slices WHERE unpriced_turns > 0 GROUP BY facet)
+        FROM (SELECT facet, sum(unpriced_turns) AS turns FROM {slices} WHERE unpriced_turns > 0 GROUP BY facet)
         JOIN facets USING (facet) GROUP BY model ORDER BY turns DESC, model LIMIT 100
     """)
     return [Unpriced(model=model, turns=turns) for model, turns in found.fetchall()]
 
 
-def _periods(db: Database, query: UsageQuery, first: int, end: int) -> list[str | None]:
-    """Makes the table `periods`, of the quarter hours that have slices, and gives each period's start."""
+def _periods(db: Database, query: UsageQuery, first: int, end: int) -> tuple[list[str | None], list[int]]:
+    """Makes the table `periods`, of the quarter hours that have slices, and gives each period's start and the cuts."""
     if query.every is None:
-        return [None]
-    used = db.execute("SELECT DISTINCT quarter FROM slices WHERE quarter >= ? AND quarter < ? ORDER BY 1", [first, end])
+        return [None], []
+    used = db.execute(
+        f"SELECT DISTINCT quarter FROM {rollups.summed(db, 'slices', first, end, facets=False)} ORDER BY 1"
+    )
     numbers: dict[str | None, int] = {}
     pairs = [
         (quarter, numbers.setdefault(period_start(quarter, query.every, query.tz), len(numbers)))
@@ -102,7 +113,7 @@ def _periods(db: Database, query: UsageQuery, first: int, end: int) -> list[str 
         FROM (SELECT unnest(from_json(?, '[["INTEGER"]]')) AS pair)""",
         [json.dumps(pairs)],
     )
-    return list(numbers)
+    return list(numbers), [quarter for (_, before), (quarter, period) in itertools.pairwise(pairs) if period != before]
 
 
 def _keep_costliest(db: Database, slices: str, top: int, by_session: bool) -> None:
