@@ -25,7 +25,7 @@ from tests.processes import eventually
 from tests.stock_client import connection
 
 PASSWORD = "correct-horse"
-USERS = ("admin", "producer", "worker", "reader", "recount")
+USERS = ("admin", "producer", "worker", "server", "reader", "recount")
 _PROTOCOLS = {"ADMIN": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", "SASL": "SASL_SSL", "MUTUAL": "SSL", "TLS": "SSL"}
 _MODULES = "org.apache.kafka.common.security"
 

@@ -21,6 +21,7 @@ from tests.exactness import assert_exact
 from tests.fleet_sample import sample
 from tests.processes import Running, agenttally, eventually, worker
 from tests.secured_kafka import PASSWORD, SecuredKafka
+from tests.serving import Serving
 from tests.stock_client import Outputs, produce
 from tests.transcript_samples import response, write
 
@@ -96,6 +97,11 @@ def test_the_printed_topics_and_acls_are_enough(broker, prefix, prices, tmp_path
         eventually(lambda: assert_exact(outputs.read(), sent) is None, seconds=10)
         assert ship(tmp_path, kafka, prefix, broker.scram("producer"), off) == 0
         outputs.wait_for(len(sent) + int(capsys.readouterr().err.split()[1]))
+        with Serving(
+            tmp_path, kafka, prefix, "--config", config(tmp_path, broker.scram("server"), "serve"), off
+        ) as api:
+            eventually(lambda: api.ask("/readyz").status == 200 and api.ask("/v1/status").json()["lag"] == 0)
+            assert "allow" not in api.stderr
         eventually(lambda: is_trimmed("deltas") and is_trimmed("forwards"))
         assert running.stop() == 0
     assert PASSWORD not in running.stderr
