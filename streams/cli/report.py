@@ -56,7 +56,7 @@ def run(
         raise WrongCall(f"bad --{first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}") from None
     with ReportSource(settings) as source:
         usage = source.usage(query)
-        by_model = query.model_copy(update={"by": ["model"], "every": None, "tools": False})
+        by_model = query.model_copy(update={"by": ["model"], "every": None, "tools": False, "sessions": False})
         models = source.usage(by_model).rows if Tally.of(usage.total).unpriced_turns else []
     if form is Format.JSON:
         print(json.dumps(usage.model_dump(mode="json")))
@@ -106,10 +106,10 @@ def _table(usage: UsageAnswer, query: UsageQuery) -> Table:
     return table
 
 
-def _figures(stats: SessionStats, sessions: int, calls: int) -> dict[str, str]:
+def _figures(stats: SessionStats, sessions: int | None, calls: int) -> dict[str, str]:
     tally, share = Tally.of(stats), stats.cache_hit_pct()
     return {
-        "Sessions": f"{sessions:,}",
+        "Sessions": "" if sessions is None else f"{sessions:,}",
         "Turns": f"{stats.turns:,}",
         "Input": f"{stats.input_tokens:,}",
         "Output": f"{stats.output_tokens:,}",

@@ -11,7 +11,10 @@ from tempfile import NamedTemporaryFile
 
 from pydantic import BaseModel, ValidationError
 
+from stats.times import EARLIEST, LATEST
 from streams.errors import Failure
+from streams.serve.read_model import rollups
+from streams.serve.read_model.periods import quarters
 from streams.serve.read_model.selection import Selection
 from streams.serve.read_model.tables import Database
 from streams.settings import private_folder
@@ -75,8 +78,9 @@ def capped_sums(db: Database, table: str, columns: Sequence[str], places: Places
     """Gives the free places to the newcomers that lead in the first column, and sums those left without."""
     tool = "tool" if table == "tool_slices" else ""
     sums = ", ".join(f"sum({column}) AS {column}" for column in columns)
+    rows = rollups.summed(db, table, *quarters(EARLIEST, LATEST), facets=True)
     found = db.execute(
-        f"""WITH by_facet AS (SELECT {sums}, facet, {tool} FROM {table} GROUP BY ALL),
+        f"""WITH by_facet AS (SELECT {sums}, facet, {tool} FROM {rows} GROUP BY ALL),
         by_group AS (
             SELECT [coalesce(value, '') FOR value IN named] || [{tool}] AS names, {sums}
             FROM by_facet JOIN chosen USING (facet) GROUP BY ALL

@@ -9,7 +9,7 @@ from streams.printable import printable
 from streams.serve.models import UsageAnswer, UsageQuery, UsageRow
 
 _MARK = "label:"
-_FIGURES: dict[str, Callable[[UsageRow, Tally], int | str]] = {
+_FIGURES: dict[str, Callable[[UsageRow, Tally], int | str | None]] = {
     "sessions": lambda row, _: row.sessions,
     "turns": lambda _, tally: tally.turns,
     "input_tokens": lambda _, tally: tally.input_tokens,
