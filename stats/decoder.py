@@ -37,6 +37,8 @@ def decode_event(raw: bytes) -> Event:
     # Each level takes two bytes, and none is in the output, which is most of what is large.
     if size > _SHALLOW and size - len(event.output or "") > _SHALLOW:
         _check_depth(raw)
+    if type(event.time) is int and event.time >= 0 and (event.tool_call_id or event.role != "tool_result"):
+        return event
     return event if _sound(event) else _judged(_loads(raw))
 
 

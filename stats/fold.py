@@ -3,182 +3,163 @@
 from sys import intern
 
 from stats.decoder import Event, result_size
-from stats.message import Usage
-from stats.rates import PARTS_PER_MICRO_USD, Prices, Rates
+from stats.rates import Prices
 from stats.rows import Rows
 from stats.session import NOT_A_TURN, Booking, Session, Slice
 from stats.signals import Watch
-from stats.tally import Tally
-from stats.times import EARLIEST, LATEST, MINUTE, QUARTER
+from stats.stretch import Stretch
+from stats.tally import Tally, ToolCounts
+from stats.times import MINUTE, QUARTER
 
 
 class Fold:
-    """Books each event twice: in a slice of its session, and in the gain of its minute, which goes to the fleet."""
+    """Books each event twice: in a slice of its session, and in the gain of its minute, which goes to the fleet.
 
-    __slots__ = ("gain", "gains", "minute_end", "minute_start", "prices", "rows", "watch")
+    `add` runs for every event of a cluster, so what is common stays inside it, and what is rare is a call.
+    """
+
+    __slots__ = ("end", "gain", "gains", "prices", "rows", "start", "watch")
 
     def __init__(self, prices: Prices | None, rows: Rows, *, for_fleet: bool = False) -> None:
         self.prices, self.rows = prices, rows
         self.gains: dict[int, Tally] = {}
         self.watch = Watch() if for_fleet else None
-        # The gain of the last event's minute. With no fleet, all of time shares one that nobody reads.
-        self.gain = Tally()
-        self.minute_start, self.minute_end = (0, 0) if for_fleet else (EARLIEST, LATEST + 1)
+        # The gain of the last event's minute. With no fleet nobody reads it, and it lasts a quarter of an hour.
+        self.gain, self.start, self.end = Tally(), 0, 0
 
     def take_gains(self) -> dict[int, Tally]:
-        gains, self.gains, self.minute_start, self.minute_end = self.gains, {}, 0, 0
+        """Settle the sessions first."""
+        gains, self.gains, self.start, self.end = self.gains, {}, 0, 0
         return gains
 
     def add(self, session: Session, event: Event, time: int) -> None:
-        if not self.minute_start <= time < self.minute_end:
+        if not self.start <= time < self.end:
             self._turn_to(time)
+        ids = session.ids
         if event_id := event.id:
-            if (event_id in session.ids or session.has_sealed_ids) and (seen := session.recall(event_id, self.rows)):
+            if (event_id in ids or session.has_sealed_ids) and (seen := session.recall(event_id, self.rows)):
                 return self._repeat(session, event, event_id, *seen)
-            session.ids[event_id] = NOT_A_TURN
+            ids[event_id] = NOT_A_TURN
         session.events += 1
         if time > session.last_time:
             session.last_time = time
         if time < session.first_time:
             session.first_time = time
-
-        labels = session.labels
-        if changes := event.labels:
-            if changes != session.last_labels:
-                labels = session.labels_with(changes)
-            # Unique events overtake each other, so the latest speaks for the session, not the last.
-            if not event.unique or time >= session.labels_time:
-                session.labels, session.last_labels, session.labels_time = labels, changes, time
+        labels = session.relabel(event, time) if event.labels else session.labels
 
         role = event.role
         if role == "tool_result":
-            call_id, size = event.tool_call_id or "", event.output_bytes or result_size(event)
-            if call := session.open_calls.take_newest(call_id, self.rows, session.name):
-                booked = session.slices.get(call[1]) or self._slice(session, call[1])
-                self._result(session, booked, call[0], event.is_error, size, time)
-            else:
-                session.waiting_results.add(call_id, (event.is_error, size, time))
-        elif role == "assistant":
-            self._response(session, event, time, labels)
+            size = event.output_bytes or result_size(event)
+            call = session.new_calls.pop(event.tool_call_id, None) or self._older_call(session, event, size, time)
+            if call is not None:
+                self._result(session, call[0], call[2], event.is_error, size, time)
+            return None
+        if role != "assistant":
+            return None
+
+        stretch = session.stretch
+        if (
+            stretch is None
+            or stretch.gain is not self.gain
+            or stretch.named != event.model
+            or stretch.labels is not labels
+            or event.unique
+            or event.provider != stretch.named_provider
+            or event.tier != stretch.tier
+        ):
+            stretch = self._stretch_for(session, event, time, labels)
+
+        if (usage := event.usage) is not None:
+            whole = prompt = usage.input_tokens
+            read, written = usage.cache_read_tokens, usage.cache_write_tokens
+            uncached = read is None and written is None
+            read, written = read or 0, written or 0
+            if read + written > prompt:  # the sender left the cached parts out of the input
+                whole += read + written
+            if stretch.is_tiered and not stretch.longer_than < whole <= stretch.up_to:
+                stretch.move_to_tier(session, whole)
+            stretch.turns += 1
+            stretch.input_tokens += prompt
+            stretch.output_tokens += usage.output_tokens
+            stretch.cache_read_tokens += read
+            stretch.cache_write_tokens += written
+            if uncached or whole is not prompt or usage.cache_write_1h_tokens:
+                stretch.note_odd_turn(uncached, whole - prompt, min(usage.cache_write_1h_tokens or 0, written))
+            if event_id:
+                if stretch.mark is None:
+                    stretch.mark = session.mark(stretch.booking())
+                ids[event_id] = stretch.mark + usage.output_tokens
+            # Of unique turns the latest is the last, and of two at one time the longer, in whichever order they come.
+            if not event.unique or (time, prompt) >= (session.turn_time, session.last_input_tokens or 0):
+                session.last_input_tokens, session.turn_time = prompt, time
+
+        for block in event.content or ():
+            if block.type == "tool_call":
+                name, call_id = intern(block.name), block.id
+                if (counts := stretch.tools.get(name)) is None:
+                    name = session.tool_name(name)
+                    counts = stretch.slice.tally.tool(name)
+                counts.calls += 1
+                (self.gain.tools.get(name) or self.gain.tool(name)).calls += 1
+                waiting = session.waiting_results
+                if (call_id in waiting.recent or waiting.sealed) and self._waited(session, call_id, name, counts, time):
+                    continue
+                if call_id in session.new_calls:
+                    session.age_calls()
+                session.new_calls[call_id] = (name, stretch.slice_id, counts)
         return None
 
     def _turn_to(self, time: int) -> None:
-        if not self.minute_start <= time < self.minute_end:
-            minute = time // MINUTE
-            self.gain = self.gains.get(minute) or self.gains.setdefault(minute, Tally())
-            self.minute_start, self.minute_end = minute * MINUTE, (minute + 1) * MINUTE
+        span = MINUTE if self.watch else QUARTER
+        number = time // span
+        self.start, self.end = number * span, (number + 1) * span
+        self.gain = (self.gains.get(number) or self.gains.setdefault(number, Tally())) if self.watch else Tally()
 
-    def _response(self, session: Session, event: Event, time: int, labels: dict[str, str]) -> None:
-        usage = event.usage
-        latest = not event.unique or time >= session.turn_time
+    def _stretch_for(self, session: Session, event: Event, time: int, labels: dict[str, str]) -> Stretch:
+        named = True
         if model := event.model:
             provider = event.provider
-            if latest:
+            if named := (not event.unique or time >= session.turn_time):
                 session.model, session.provider = model, provider
         else:
             model, provider = session.model, event.provider or session.provider
-        terms = (time // QUARTER, model, provider, event.tier, labels)
-        if terms != session.terms:
-            start = terms[0] * QUARTER
-            session.terms, session.booking_mark = terms, None
-            session.slice = session.slice_for(start, model, labels, self.rows)
-            session.rates = self.prices.rates(model, provider, event.tier, start) if model and self.prices else None
+        terms, stretch = (time // QUARTER, model, provider, event.tier, labels), session.stretch
+        if stretch is None or terms != stretch.terms:
+            if stretch is not None:
+                stretch.settle(session)
+            start = time // QUARTER * QUARTER
+            rates = self.prices.rates(model, provider, event.tier, start) if model and self.prices else None
+            booked = session.slice_for(start, model, labels, self.rows)
+            stretch = session.stretch = Stretch.begin(terms, booked, rates, self.gain)
+        elif stretch.gain is not self.gain:
+            stretch.settle(session)
+            stretch.gain = self.gain
+        # An event that says the same as this one may skip this method, unless it has yet to name the session's model.
+        stretch.labels = labels if named else None
+        stretch.named, stretch.named_provider, stretch.tier = event.model, event.provider, event.tier
+        return stretch
 
-        if usage is not None:
-            self._turn(session, event.id, usage)
-            if latest:
-                # Of two unique turns at one time the longer prompt is the later, in whichever order they come.
-                tied = event.unique and time == session.turn_time
-                if not tied or usage.input_tokens > (session.last_input_tokens or 0):
-                    session.last_input_tokens = usage.input_tokens
-                session.turn_time = time
-        for block in event.content or ():
-            if block.type == "tool_call":
-                self._call(session, block.id, intern(block.name), time)
+    def _older_call(self, session: Session, event: Event, size: int, time: int) -> tuple[str, int, ToolCounts] | None:
+        call_id = event.tool_call_id or ""
+        if call := session.open_calls.take_newest(call_id, self.rows, session.name):
+            return call[0], call[1], self._slice(session, call[1]).tally.tools[call[0]]
+        session.waiting_results.add(call_id, (event.is_error, size, time))
+        return None
 
-    def _turn(self, session: Session, event_id: str | None, usage: Usage) -> None:
-        prompt, output = usage.input_tokens, usage.output_tokens
-        read, written = usage.cache_read_tokens, usage.cache_write_tokens
-        cached = read is not None or written is not None
-        read, written = read or 0, written or 0
-        uncached = prompt - read - written
-        if uncached < 0:  # the sender left the cached parts out of the input
-            uncached = prompt
+    def _waited(self, session: Session, call_id: str, name: str, counts: ToolCounts, time: int) -> bool:
+        """Pairs a call with a result that came before it, which is in the minute of its own time."""
+        if not (result := session.waiting_results.take_oldest(call_id, self.rows, session.name)):
+            return False
+        present = self.gain, self.start, self.end
+        self._turn_to(result[2])
+        self._result(session, name, counts, *result)
+        self.gain, self.start, self.end = present
+        return True
 
-        micro_usd = 0
-        rates: Rates | None = session.rates
-        if rates is not None:
-            while rates.above is not None and uncached + read + written > rates.up_to:
-                rates = rates.above
-            parts = uncached * rates.input + output * rates.output + read * rates.cache_read
-            parts += written * rates.cache_write + rates.request
-            if usage.cache_write_1h_tokens:
-                parts += min(usage.cache_write_1h_tokens, written) * (rates.cache_write_1h - rates.cache_write)
-            micro_usd, session.spare_parts = divmod(session.spare_parts + parts, PARTS_PER_MICRO_USD)
-
-        booked: Slice = session.slice
-        booked.changed = True
-        for tally in (booked.tally, self.gain):
-            tally.turns += 1
-            tally.input_tokens += prompt
-            tally.output_tokens += output
-            if cached:
-                tally.cache_turns += 1
-                tally.cache_read_tokens += read
-                tally.cache_write_tokens += written
-            if rates is None:
-                tally.unpriced_turns += 1
-            else:
-                tally.charges += 1
-                tally.micro_usd += micro_usd
-
-        if event_id:
-            mark = session.booking_mark if rates is session.rates else None
-            if mark is None:
-                mark = session.mark((booked.id, None if rates is None else rates.output))
-                if rates is session.rates:
-                    session.booking_mark = mark
-            session.ids[event_id] = mark + output
-
-    def _repeat(self, session: Session, event: Event, event_id: str, largest: int, booking: Booking | None) -> None:
-        """Drop a duplicate, but book a turn's growth where the turn was booked, and at its price."""
-        session.duplicates += 1
-        output = turn_output(event)
-        if booking is None or output <= largest:
-            return
-        session.ids[event_id] = session.mark(booking) + output
-        growth, rate = Tally(output_tokens=output - largest), booking[1]
-        if rate is not None:
-            parts = session.spare_parts + growth.output_tokens * rate
-            growth.micro_usd, session.spare_parts = divmod(parts, PARTS_PER_MICRO_USD)
-            growth.charges = 1
-        booked = self._slice(session, booking[0])
-        booked.changed = True
-        booked.tally.add(growth)
-        self.gain.add(growth)
-
-    def _call(self, session: Session, call_id: str, name: str, time: int) -> None:
-        booked: Slice = session.slice
-        counts = booked.tally.tools.get(name)
-        if counts is None:
-            name = session.tool_name(name)
-            counts = booked.tally.tool(name)
-        booked.changed = True
-        counts.calls += 1
-        (self.gain.tools.get(name) or self.gain.tool(name)).calls += 1
-        waiting = session.waiting_results
-        if (call_id in waiting.recent or waiting.sealed) and (
-            result := waiting.take_oldest(call_id, self.rows, session.name)
-        ):
-            self._turn_to(result[2])  # a result is in the minute of its own time
-            self._result(session, booked, name, *result)
-            self._turn_to(time)
-        else:
-            session.open_calls.add(call_id, (name, booked.id))
-
-    def _result(self, session: Session, booked: Slice, name: str, is_error: bool | None, size: int, time: int) -> None:
-        booked.changed = True
-        own, fleets = booked.tally.tools[name], self.gain.tools.get(name) or self.gain.tool(name)
+    def _result(
+        self, session: Session, name: str, own: ToolCounts, is_error: bool | None, size: int, time: int
+    ) -> None:
+        fleets = self.gain.tools.get(name) or self.gain.tool(name)
         own.result_bytes += size
         fleets.result_bytes += size
         if is_error:
@@ -190,6 +171,21 @@ class Fold:
         if self.watch and self.watch.heeds(session.error_runs, session.name, name, is_error, time):
             fleets.heeded_results += 1
             fleets.heeded_errors += bool(is_error)
+
+    def _repeat(self, session: Session, event: Event, event_id: str, largest: int, booking: Booking | None) -> None:
+        """Drop a duplicate, but book a turn's growth where the turn was booked, and at its price."""
+        session.duplicates += 1
+        output = turn_output(event)
+        if booking is None or output <= largest:
+            return
+        session.ids[event_id] = session.mark(booking) + output
+        growth, rate = Tally(output_tokens=output - largest), booking[1]
+        if rate is not None:
+            if session.stretch is not None:
+                session.stretch.settle(session)
+            growth.micro_usd, growth.charges = session.charge(growth.output_tokens * rate), 1
+        self._slice(session, booking[0]).tally.add(growth)
+        self.gain.add(growth)
 
     def _slice(self, session: Session, slice_id: int) -> Slice:
         found = session.slices.get(slice_id) or session.unseal_slice(slice_id, self.rows)

@@ -45,16 +45,14 @@ class Ledger:
         return session
 
     def cut(self) -> Iterator[tuple[Session, list[Slice]]]:
-        """Each touched session with its changed slices. It is saved when the next is asked for."""
+        """Each touched session with the slices that may have changed. It is saved when the next is asked for."""
         delta = self.delta
         for name, session in self.touched.items():
             delta.events += session.events
             delta.duplicates += session.duplicates
             delta.last_time = max(delta.last_time, session.last_time)
-            changed = [held for held in session.slices.values() if held.changed]
-            for held in changed:
-                held.changed = False
-            yield session, changed
+            session.settle()
+            yield session, [held for held in session.slices.values() if held.tally != _NOTHING]
             session.save(self._rows)
             self._resting[name] = session
             self._room -= session.row_size + _SESSION_OVERHEAD

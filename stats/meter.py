@@ -37,13 +37,18 @@ class Meter:
             session = self._sessions.get(name) or self._sessions.setdefault(name, Session(name))
             self._fold.add(session, event, event_time(event.time, now))
 
+    def _settled(self) -> dict[str, Session]:
+        for session in self._sessions.values():
+            session.settle()
+        return self._sessions
+
     def sessions(self) -> dict[str, SessionStats]:
-        return {name: session.tally().stats(session.last_input_tokens) for name, session in self._sessions.items()}
+        return {name: session.tally().stats(session.last_input_tokens) for name, session in self._settled().items()}
 
     def unpriced_turns(self) -> dict[str | None, int]:
         """By model."""
         turns: dict[str | None, int] = {}
-        for session in self._sessions.values():
+        for session in self._settled().values():
             for held in session.slices.values():
                 if held.tally.unpriced_turns:
                     turns[held.model] = turns.get(held.model, 0) + held.tally.unpriced_turns
@@ -58,4 +63,5 @@ def session_stats(
     for message in messages:
         event = message if isinstance(message, AgentMessage) else convert_event(message)
         add(session, event, event_time(event.time, now))
+    session.settle()
     return session.tally().stats(session.last_input_tokens)

@@ -6,8 +6,9 @@ import msgspec
 from msgspec import Struct, field
 from xxhash import xxh3_64_intdigest
 
+from stats.decoder import Event
 from stats.message import LARGEST_COUNT, MOST_LABELS
-from stats.rates import Rates
+from stats.rates import PARTS_PER_MICRO_USD
 from stats.rows import Rows, encode, row_key, sealed_key
 from stats.signals import ErrorRun
 from stats.tally import MOST_TOOLS, OTHER_TOOLS, Tally
@@ -34,7 +35,6 @@ class Slice(Struct, array_like=True, gc=False):
     model: str | None
     labels: dict[str, str]
     tally: Tally = field(default_factory=Tally)
-    changed: bool = False
 
 
 class SessionRow(Struct, array_like=True, gc=False):
@@ -65,14 +65,30 @@ class Session(SessionRow, array_like=True, gc=False):
     """The row, with what the fold has worked out from it and need not save."""
 
     last_labels: Any = None  # those of the last event that had any
-    terms: Any = None  # the quarter, model, provider, tier and labels that the next three follow from
-    slice: Any = None
-    rates: Rates | None = None
-    booking_mark: int | None = None
+    stretch: Any = None  # a Stretch, whose turns are not in a tally until it is settled
+    new_calls: dict[Any, Any] = {}  # (tool, slice, its counts) by id: open calls that are newer than `open_calls`
     tool_names: set[str] | None = None
     row_size: int = 0
 
+    def settle(self) -> None:
+        """Brings the row up to date with all that was folded."""
+        if self.stretch is not None:
+            self.stretch.settle(self)
+        if self.new_calls:
+            self.age_calls()
+
+    def age_calls(self) -> None:
+        for call_id, (tool, slice_id, _) in self.new_calls.items():
+            self.open_calls.add(call_id, (tool, slice_id))
+        self.new_calls.clear()
+
+    def charge(self, parts: int) -> int:
+        """The whole micro-dollars by which this raises the session's cost."""
+        micro_usd, self.spare_parts = divmod(self.spare_parts + parts, PARTS_PER_MICRO_USD)
+        return micro_usd
+
     def tally(self) -> Tally:
+        """Of a settled session."""
         if self.sealed_slices is None and len(self.slices) == 1:
             return next(iter(self.slices.values())).tally
         total = Tally().add(self.sealed_slices) if self.sealed_slices else Tally()
@@ -80,11 +96,17 @@ class Session(SessionRow, array_like=True, gc=False):
             total.add(held.tally)
         return total
 
-    def labels_with(self, changes: dict[str, str | None]) -> dict[str, str]:
-        labels = {name: value for name, value in self.labels.items() if changes.get(name, value) is not None}
-        for name, value in changes.items():
-            if value is not None and (name in labels or len(labels) < MOST_LABELS):
-                labels[name] = value
+    def relabel(self, event: Event, time: int) -> dict[str, str]:
+        """The labels that an event with labels of its own is booked under."""
+        labels, changes = self.labels, event.labels or {}
+        if changes != self.last_labels:
+            labels = {name: value for name, value in labels.items() if changes.get(name, value) is not None}
+            for name, value in changes.items():
+                if value is not None and (name in labels or len(labels) < MOST_LABELS):
+                    labels[name] = value
+        # Unique events overtake each other, so the latest speaks for the session, not the last.
+        if not event.unique or time >= self.labels_time:
+            self.labels, self.last_labels, self.labels_time = labels, changes, time
         return labels
 
     def tool_name(self, name: str) -> str:
@@ -128,7 +150,9 @@ class Session(SessionRow, array_like=True, gc=False):
         if len(self.ids) > RECENT_IDS or len(self.bookings) > RECENT_IDS:
             for event_id in self.ids:
                 rows.seal(sealed_key("id", self.name, event_id), encode(self.recall(event_id, rows)))
-            self.ids, self.bookings, self.booking_mark, self.has_sealed_ids = {}, [], None, True
+            self.ids, self.bookings, self.has_sealed_ids = {}, [], True
+            if self.stretch is not None:
+                self.stretch.mark = None
         for unpaired in (self.open_calls, self.waiting_results):
             if unpaired.recent and unpaired.count() - unpaired.sealed > RECENT_UNPAIRED:
                 unpaired.seal(rows, self.name)
@@ -136,7 +160,7 @@ class Session(SessionRow, array_like=True, gc=False):
         self.row_size = len(row)
 
     def _seal_slices(self, rows: Rows) -> None:
-        kept = self.slice or next(iter(self.slices.values()))
+        kept = self.stretch.slice if self.stretch else next(iter(self.slices.values()))
         self.sealed_slices = self.sealed_slices or Tally()
         for held in self.slices.values():
             if held is not kept:

@@ -1,6 +1,7 @@
 """Counters that add: the working form of the figures."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Self
 
 from msgspec import Struct
@@ -11,7 +12,9 @@ from stats.structs import output_struct
 MOST_TOOLS = 2_000
 OTHER_TOOLS = "(other)"
 
-_Stats, _Tool, _Cost = output_struct(SessionStats), output_struct(ToolStat), output_struct(Cost)
+_Stats, _Cost = output_struct(SessionStats), output_struct(Cost)
+_Tool: Callable[[str, int, int, int], ToolStat] = output_struct(ToolStat)  # type: ignore[assignment]
+_NAME, _CALLS, _ERRORS = attrgetter("name"), attrgetter("calls"), attrgetter("errors")
 
 
 class ToolCounts(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -64,7 +67,9 @@ class Tally(Struct, array_like=True, gc=False):
 
     def figures(self, last_input_tokens: int | None = None) -> SessionStats:
         """As the struct that is derived from SessionStats: quick to make and to encode, but without methods."""
-        ranked = sorted([(-counts.calls, name, counts) for name, counts in self.tools.items()])
+        tools = [_Tool(name, held.calls, held.errors, held.result_bytes) for name, held in self.tools.items()]
+        tools.sort(key=_NAME)
+        tools.sort(key=_CALLS, reverse=True)
         return _Stats(
             turns=self.turns,
             input_tokens=self.input_tokens,
@@ -72,11 +77,8 @@ class Tally(Struct, array_like=True, gc=False):
             cache_read_tokens=self.cache_read_tokens,
             cache_write_tokens=self.cache_write_tokens,
             cache_turns=self.cache_turns,
-            tools=[
-                _Tool(name=name, calls=counts.calls, errors=counts.errors, result_bytes=counts.result_bytes)
-                for _, name, counts in ranked
-            ],
-            tool_errors=sum([counts.errors for counts in self.tools.values()]),
+            tools=tools,
+            tool_errors=sum(map(_ERRORS, tools)),
             last_input_tokens=last_input_tokens,
             cost=_Cost(micro_usd=self.micro_usd, unpriced_turns=self.unpriced_turns) if self.charges else None,
         )

@@ -4,6 +4,7 @@ from typing import Any
 
 from stats.claims import claim
 from stats.decoder import Event, decode_checked, decode_event, encode_event
+from stats.figures import SessionStats
 from stats.ledger import Ledger
 from stats.message import LONGEST_NAME, Rejected
 from stats.meter import NO_SESSION
@@ -93,9 +94,13 @@ class SessionStage:
         usage = outbox.to(self._topics.usage.name, self._partition)
         for session, slices in self._ledger.cut():
             name = session.name.encode()
-            stats.add(SESSION_KEY + name, _session_record(session))
-            for changed in slices:
-                usage.add(b"%016x%b" % (changed.id, name), _slice_record(session, changed))
+            tally = session.tally()
+            figures = tally.figures(session.last_input_tokens)
+            stats.add(SESSION_KEY + name, _session_record(session, figures))
+            figures.last_input_tokens = None
+            for held in slices:
+                record = _slice_record(session, held, figures if held.tally is tally else held.tally.figures())
+                usage.add(b"%016x%b" % (held.id, name), record)
         delta = self._ledger.take_delta(clock())
         if delta.events or delta.duplicates or delta.rejected:
             for piece in delta.pieces():
@@ -122,8 +127,7 @@ def _session_of(key: bytes | None) -> str:
     return name
 
 
-def _session_record(session: Session) -> bytes:
-    stats = session.tally().figures(session.last_input_tokens)
+def _session_record(session: Session, stats: SessionStats) -> bytes:
     record = _Session(
         session=session.name,
         summary=summary(stats),
@@ -140,8 +144,7 @@ def _session_record(session: Session) -> bytes:
     return encode(record)
 
 
-def _slice_record(session: Session, held: Slice) -> bytes:
-    stats = held.tally.figures()
+def _slice_record(session: Session, held: Slice, stats: SessionStats) -> bytes:
     return encode(
         _Slice(session=session.name, start=moment(held.start), model=held.model, labels=held.labels, stats=stats)
     )
