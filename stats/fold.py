@@ -123,7 +123,8 @@ class Fold:
                 session.model, session.provider = model, provider
         else:
             model, provider = session.model, event.provider or session.provider
-        terms, stretch = (time // QUARTER, model, provider, event.tier, labels), session.stretch
+        terms = (time // QUARTER, model, provider, event.tier, labels)
+        stretch: Stretch | None = session.stretch
         if stretch is None or terms != stretch.terms:
             if stretch is not None:
                 stretch.settle(session)

@@ -13,7 +13,7 @@ MOST_TOOLS = 2_000
 OTHER_TOOLS = "(other)"
 
 _Stats, _Cost = output_struct(SessionStats), output_struct(Cost)
-_Tool: Callable[[str, int, int, int], ToolStat] = output_struct(ToolStat)  # type: ignore[assignment]
+_Tool: Callable[[str, int, int, int], ToolStat] = output_struct(ToolStat)
 _NAME, _CALLS, _ERRORS = attrgetter("name"), attrgetter("calls"), attrgetter("errors")
 
 
