@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
@@ -28,17 +29,31 @@ def quarters(since: int, until: int) -> tuple[int, int]:
     return -(-since // QUARTER), -(-until // QUARTER)
 
 
-@functools.lru_cache(maxsize=200_000)
-def period_start(quarter: int, every: Every, tz: str) -> str:
-    """The start of the period that holds the start of this quarter hour, written in the zone."""
+def period_starts(quarters: Iterable[int], every: Every, tz: str) -> Iterator[str]:
+    """For each quarter hour, the start of the period that holds its start, written in the zone."""
     zone = ZoneInfo(tz)
-    local = _local(quarter * QUARTER, zone)
-    if every == "15m":
-        return local.isoformat()
-    if every == "hour":
-        return local.replace(minute=0).isoformat()  # the offset tells the two of a repeated hour apart
-    back = {"day": 0, "week": local.weekday(), "month": local.day - 1}[every]
-    return _local(_midnight(datetime.fromordinal(local.toordinal() - back), zone), zone).isoformat()
+
+    @functools.cache
+    def steady_offset(day: int) -> int | None:
+        offset = _offset_at(day * DAY, zone)
+        return offset if offset == _offset_at((day + 1) * DAY, zone) else None
+
+    @functools.cache
+    def start_for(local_day: int) -> str:
+        day = moment(local_day * DAY)
+        back = {"day": 0, "week": day.weekday(), "month": day.day - 1}[every]
+        midnight = _midnight(datetime.fromordinal(day.toordinal() - back), zone)
+        offset = _offset_at(midnight, zone)
+        return _written(_wall(midnight, offset), offset)
+
+    for quarter in quarters:
+        if (offset := steady_offset((ms := quarter * QUARTER) // DAY)) is None:
+            offset = _offset_at(ms, zone)
+        wall = _wall(ms, offset)
+        if every in ("15m", "hour"):  # the offset tells the two of a repeated hour apart
+            yield _written(wall if every == "15m" else wall - wall % (60 * MINUTE), offset)
+        else:
+            yield start_for(wall // DAY)
 
 
 def _bound(name: str, text: str, zone: ZoneInfo) -> int:
@@ -56,11 +71,18 @@ def _midnight(day: datetime, zone: ZoneInfo) -> int:
     return EARLIEST + (day.toordinal() - 1) * DAY - _offset(day.replace(tzinfo=zone)) * MINUTE
 
 
-def _local(ms: int, zone: ZoneInfo) -> datetime:
-    # Python has no year 0 or 10000, so at either end the calendar stands still.
-    offset = _offset(moment(min(max(ms, EARLIEST + DAY), LATEST - DAY)).astimezone(zone))
-    wall = moment(min(max(ms + offset * MINUTE, EARLIEST), LATEST + 1 - MINUTE))
-    return wall.replace(tzinfo=timezone(offset * _MINUTE))
+def _wall(ms: int, offset: int) -> int:
+    """Python has no year 0 or 10000, so at either end the calendar stands still."""
+    wall = ms + offset * MINUTE
+    return EARLIEST if wall < EARLIEST else LATEST + 1 - MINUTE if wall > LATEST else wall
+
+
+def _written(wall: int, offset: int) -> str:
+    return moment(wall).replace(tzinfo=timezone(offset * _MINUTE)).isoformat()
+
+
+def _offset_at(ms: int, zone: ZoneInfo) -> int:
+    return _offset(moment(min(max(ms, EARLIEST + DAY), LATEST - DAY)).astimezone(zone))
 
 
 def _offset(time: datetime) -> int:

@@ -25,13 +25,13 @@ from streams.settings import private_folder
 Answer = TypeVar("Answer")
 
 _LAYOUT = f"2 {duckdb.__version__} {SCHEMA}"  # raise the number when the same tables get another meaning
-_CHUNK_RECORDS, _CHUNK_PIECES = 100_000, 4
+_CHUNK_RECORDS, _CHUNK_PIECES = 20_000, 8
 _QUIET_SECONDS = 120
 _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "memory_limit": "1GB",
-    "preserve_insertion_order": True,
+    "preserve_insertion_order": False,
     "checkpoint_threshold": "256MB",
 }
 _BROKEN = (duckdb.IOException, duckdb.FatalException, duckdb.InternalException, duckdb.SerializationException)
@@ -78,7 +78,9 @@ class Store:
             for feed, store in FEEDS.items():
                 records = itertools.chain.from_iterable(batch.records() for at, batch in batches if at[0] == feed)
                 while chunk := _chunk(records):
-                    store(writing, chunk)
+                    # A record without a value only deletes a key, which the workers never do.
+                    if chunk := [record for record in chunk if record.value]:
+                        store(writing, chunk)
             fleet = writing.fleet.decode() if writing.fleet else self.fleet
             self._db.execute("UPDATE state SET offsets = ?, fleet = ?", [json.dumps(list(offsets.items())), fleet])
             self._db.commit()
@@ -208,7 +210,7 @@ def _claim(parent: Path) -> tuple[Path, FileLock]:
 
 
 def _chunk(records: Iterator[Record]) -> list[Record]:
-    return [record for _ in range(_CHUNK_PIECES) for record in next_chunk(records, _CHUNK_RECORDS)]
+    return list(itertools.chain.from_iterable(next_chunk(records, _CHUNK_RECORDS) for _ in range(_CHUNK_PIECES)))
 
 
 def _first_line(error: Exception) -> str:

@@ -64,7 +64,7 @@ _SESSION = _ORIGIN | {
     "last_time": "TIMESTAMP",
     "stats": {"tool_errors": "BIGINT", "cost": _COST},
 }
-_LINES = "(SELECT unnest(string_split($lines, chr(10))) AS record)"
+_PIECE = 25_000
 _SAME_FACET = "facets.labels = fresh.labels AND facets.model IS NOT DISTINCT FROM fresh.model"
 
 
@@ -149,8 +149,8 @@ def _stats(writing: Writing, records: list[Record]) -> None:
 
 
 def _minutes(writing: Writing, records: list[Record]) -> None:
-    new = f"SELECT epoch_ms((record ->> 'start')::TIMESTAMP) AS start, record FROM {_LINES}"
-    lines = {"lines": _lines(_newest(records))}
+    source, lines = _lines(_newest(records))
+    new = f"SELECT epoch_ms((record ->> 'start')::TIMESTAMP) AS start, record FROM ({source})"
     writing.db.execute(
         f"DELETE FROM minutes WHERE start < $kept OR start IN (SELECT start FROM ({new}))",
         lines | {"kept": int(time.time() * 1000) - _MINUTES_KEPT},
@@ -184,18 +184,23 @@ def _newest(records: list[Record]) -> dict[bytes | None, bytes]:
     return {record.key: value for record in records if (value := record.value)}
 
 
-def _lines(values: dict[bytes | None, bytes]) -> str:
-    return b"\n".join(values.values()).decode()
+def _lines(values: dict[bytes | None, bytes], columns: str = "record") -> tuple[str, dict[str, Any]]:
+    """SQL with a row for each `record`, and its parameters. DuckDB gives each piece a thread."""
+    records = list(values.values())
+    pieces = {f"at{at}": b"\n".join(records[at : at + _PIECE]).decode() for at in range(0, len(records), _PIECE)}
+    selects = [f"SELECT {columns} FROM (SELECT unnest(string_split(${name}, chr(10))) AS record)" for name in pieces]
+    return " UNION ALL ".join(selects), pieces
 
 
 def _stage(writing: Writing, values: dict[bytes | None, bytes], shape: dict[str, Any], columns: str) -> None:
     """Parses the records into the table `fresh`, and gives a number to each facet that is new."""
     db = writing.db
+    parsed, lines = _lines(values, f"record, unnest(from_json(record, '{json.dumps(shape)}'))")
     db.execute(
         f"""CREATE OR REPLACE TEMP TABLE fresh AS
         SELECT {session_id("session")} AS sid, session, model, labels::VARCHAR AS labels, {columns}
-        FROM (SELECT record, unnest(from_json(record, '{json.dumps(shape)}')) FROM {_LINES})""",
-        {"lines": _lines(values)},
+        FROM ({parsed})""",
+        lines,
     )
     new = db.execute(f"""
         INSERT INTO facets SELECT (SELECT count(*) FROM facets) + row_number() OVER () - 1, model, labels

@@ -1,6 +1,5 @@
 """Usage by period and group, summed from the slices."""
 
-import itertools
 import json
 from typing import Any
 
@@ -9,7 +8,7 @@ from stats.tally import Tally, ToolCounts
 from stats.times import EARLIEST, LATEST
 from streams.serve.models import BadQuery, Unpriced, UsageAnswer, UsageQuery, UsageRow
 from streams.serve.read_model import rollups
-from streams.serve.read_model.periods import period_start, quarters, span
+from streams.serve.read_model.periods import period_starts, quarters, span
 from streams.serve.read_model.selection import Selection
 from streams.serve.read_model.tables import Database
 
@@ -47,7 +46,7 @@ def usage(db: Database, query: UsageQuery) -> UsageAnswer:
             FROM {rows} r {periods} LEFT JOIN leaders ON r.grp = leaders.grp AND r.sid = leaders.sid
         )"""
 
-    groups = dict(db.execute("SELECT DISTINCT grp, named FROM chosen").fetchall()) if names else {}
+    groups = dict(db.execute("SELECT grp, any_value(named) FROM chosen GROUP BY grp").fetchall()) if names else {}
     if by_session or len(groups) * len(starts) > MOST_ROWS:
         # An estimate takes no memory, so what is far past the limit is refused before it is summed.
         estimate = f"SELECT approx_count_distinct(hash(period, grp, who)) FROM {cells('slices')}"
@@ -100,20 +99,16 @@ def _periods(db: Database, query: UsageQuery, first: int, end: int) -> tuple[lis
     """Makes the table `periods`, of the quarter hours that have slices, and gives each period's start and the cuts."""
     if query.every is None:
         return [None], []
-    used = db.execute(
-        f"SELECT DISTINCT quarter FROM {rollups.summed(db, 'slices', first, end, facets=False)} ORDER BY 1"
-    )
+    slices = rollups.summed(db, "slices", first, end, facets=False)
+    used = sorted(db.execute(f"SELECT list(DISTINCT quarter) FROM {slices}").fetchall()[0][0] or ())
     numbers: dict[str | None, int] = {}
-    pairs = [
-        (quarter, numbers.setdefault(period_start(quarter, query.every, query.tz), len(numbers)))
-        for (quarter,) in used.fetchall()
-    ]
+    periods = [numbers.setdefault(start, len(numbers)) for start in period_starts(used, query.every, query.tz)]
     db.execute(
-        """CREATE TEMP TABLE periods AS SELECT pair[1] AS quarter, pair[2] AS period
-        FROM (SELECT unnest(from_json(?, '[["INTEGER"]]')) AS pair)""",
-        [json.dumps(pairs)],
+        """CREATE TEMP TABLE periods AS
+        SELECT unnest(from_json(?, '["INTEGER"]')) AS quarter, unnest(from_json(?, '["INTEGER"]')) AS period""",
+        [json.dumps(used), json.dumps(periods)],
     )
-    return list(numbers), [quarter for (_, before), (quarter, period) in itertools.pairwise(pairs) if period != before]
+    return list(numbers), [used[n] for n in range(1, len(used)) if periods[n] != periods[n - 1]]
 
 
 def _keep_costliest(db: Database, slices: str, top: int, by_session: bool) -> None:
