@@ -15,8 +15,8 @@ from tests.serving import Serving
 
 PAGES = 100
 SINGLES = 20
-BATCHES, BATCH = 100, 1000
-ROUNDS = 3
+BATCHES, BATCH = 50, 1000
+ROUNDS = 4
 
 
 def read_pages(port, opened):
@@ -64,16 +64,16 @@ def delays(bench, server):
 
 
 def ingest(bench, server):
-    """Events a second, from the first post until the server shows the last."""
+    """Events a second, from the first post until the server shows the last, and its CPU seconds."""
     bodies = [
         json.dumps([turn(f"s{session}", bench.sent + batch) for session in range(BATCH)]).encode()
         for batch in range(BATCHES)
     ]
-    began = time.monotonic()
+    began, used = time.monotonic(), cpu_seconds(server)
     for body in bodies:
         post(bench, server, body, BATCH)
     eventually(lambda: server.ask("/v1/fleet").json().get("events") == bench.sent, pause=0.02)
-    return BATCHES * BATCH / (time.monotonic() - began)
+    return BATCHES * BATCH / (time.monotonic() - began), cpu_seconds(server) - used
 
 
 def main():
@@ -89,7 +89,8 @@ def main():
                 with open_pages(server.port):
                     rates[PAGES].append(ingest(bench, server))
             for pages, found in rates.items():
-                print(f"events a second with {pages} streams:", ", ".join(f"{rate:,.0f}" for rate in found))
+                print(f"events a second with {pages} streams:", ", ".join(f"{rate:,.0f}" for rate, _ in found))
+                print(f"  the server's CPU for each round: median {statistics.median(cpu for _, cpu in found):.2f} s")
             with open_pages(server.port):
                 print(f"event to stream, among {PAGES}: {delays(bench, server)}")
                 before = cpu_seconds(server)
