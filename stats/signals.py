@@ -60,7 +60,7 @@ class Watch:
 
     def heeds(self, runs: dict[str, ErrorRun], session: str, tool: str, is_error: bool | None, time: int) -> bool:
         """Takes a result that failed, or one whose run is wary."""
-        run = runs[tool] = runs.pop(tool, None) or ErrorRun(time)
+        run = runs[tool] = runs.pop(tool) if tool in runs else ErrorRun(time)
         if len(runs) > _MOST_RUNS:
             del runs[next(iter(runs))]
         heeded = run.full_at - time <= (ALLOWANCE - 1) * REFILL

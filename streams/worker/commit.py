@@ -28,7 +28,7 @@ from streams.kafka.reader import START, Batch, log_offset, next_chunk
 from streams.worker.changelog import FORMAT, MARKER_KEY, TableRows, restore
 from streams.worker.cursor import Cursor, Gap, LogLost, check_log
 from streams.worker.session_stage import reject
-from streams.worker.stage import Stage
+from streams.worker.stage import Clocked, Stage
 
 if TYPE_CHECKING:
     from streams.worker.partition import Partition
@@ -55,6 +55,7 @@ class Turn:
         self._rows = TableRows(partition.shelf)
         self._outbox = Outbox()
         self._stage: Stage | None = None
+        self._clocked: Clocked | None = None
         self._cursors: dict[TopicPartition, Cursor] = {}
         self._log_ends: dict[TopicPartition, int] = {}
         self._placed = False  # whether the reader follows the cursors
@@ -79,7 +80,7 @@ class Turn:
                     return
                 await self._pace(began)
         finally:
-            self._stage = None
+            self._stage = self._clocked = None
             self.displace()
             self._room.set()
 
@@ -159,6 +160,7 @@ class Turn:
         self._partition.note_cursors(self._cursors)
         with self._table.at(self._rows):
             self._stage = self._table.stage(self._job, self._changelog.partition, self._table)
+        self._clocked = self._stage if isinstance(self._stage, Clocked) else None
 
     async def _place(self) -> None:
         await self._client.refresh()
@@ -206,13 +208,22 @@ class Turn:
             if self._finishing or not self._placed or (self._moved and self._stage.is_full()):
                 return
             wait = began + _IDLE_SECONDS - time.monotonic()
+            behind = any(self._cursors[source].offset < end for source, end in self._log_ends.items())
+            pause = None if self._moved or behind else self._step()
             if self._moved:
-                behind = any(self._cursors[source].offset < end for source, end in self._log_ends.items())
                 if (wait := began + (_BACKLOG_GAP if behind else _COMMIT_GAP) - time.monotonic()) <= 0:
                     return
             elif wait <= 0:
                 self._partition.note_idle()
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(wait if wait > 0 else None):
+                async with asyncio.timeout(min(wait, pause or wait) if wait > 0 else pause):
                     await self._wake.wait()
         raise self._error or AssertionError
+
+    def _step(self) -> float | None:
+        """Step an idle stage on the wall clock. Returns the seconds until it wants that again."""
+        if not self._clocked or (pause := self._clocked.next_step()) is None:
+            return None
+        with self._table.at(self._rows):
+            self._moved = self._clocked.step(self._outbox)
+        return pause

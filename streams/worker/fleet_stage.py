@@ -1,7 +1,9 @@
-"""The fleet stage: adds up the session stage's deltas, and publishes the fleet's total and its minutes."""
+"""The fleet stage: adds up the session stage's deltas, and publishes the fleet's total, minutes and alerts."""
 
 import msgspec
 
+from stats.alert import Alert
+from stats.alerting import STEP, Alerting
 from stats.fleet import Delta, Fleet
 from stats.minutes import Minutes
 from stats.rows import Rows, encode
@@ -10,7 +12,8 @@ from stats.times import moment
 from stats.wording import summary
 from streams.kafka.producer import Outbox
 from streams.kafka.reader import Record
-from streams.records import FLEET_KEY, FLEET_PARTITION, FleetRecord, MinuteRecord
+from streams.printable import printable
+from streams.records import FLEET_KEY, FLEET_PARTITION, AlertRecord, FleetRecord, HitSession, MinuteRecord
 from streams.worker.changelog import unwrap
 from streams.worker.stage import Job, clock
 from streams.worker.status import Counts
@@ -24,10 +27,11 @@ _decode_delta = msgspec.json.Decoder(Delta).decode
 class FleetStage:
     def __init__(self, job: Job, partition: int, rows: Rows) -> None:
         self._job, self._fleet, self._minutes = job, Fleet(rows), Minutes(rows)
+        self._alerting = Alerting(rows, clock())
 
     def is_full(self) -> bool:
         tallies = (self._fleet.total.tally, *self._minutes.changed.values())
-        return sum(len(tally.tools) for tally in tallies) > _MOST_TOOLS_BETWEEN_CUTS
+        return sum(len(tally.tools) for tally in tallies) + len(self._alerting.touched) > _MOST_TOOLS_BETWEEN_CUTS
 
     def fold(self, topic: str, records: list[Record], outbox: Outbox) -> None:
         now = clock()
@@ -35,8 +39,20 @@ class FleetStage:
             delta = _decode_delta(unwrap(topic, record.value))
             self._fleet.add(delta)
             self._minutes.add(delta.minutes, now)
+            self._alerting.add(delta, now)
+
+    def next_step(self) -> float | None:
+        return STEP / 1000 if self._alerting.is_open else None
+
+    def step(self, outbox: Outbox) -> bool:
+        alerts = self._alerting.step(clock())
+        for alert in alerts:
+            outbox.to(self._job.topics.alerts.name, 0).add(alert.id.encode(), _alert_record(alert))
+        return bool(alerts) or self._alerting.has_opened_or_closed()
 
     def cut(self, outbox: Outbox) -> Counts:
+        self.step(outbox)
+        self._alerting.save()
         for start, tally in self._minutes.cut():
             minute = _Minute(start=moment(start), stats=tally.figures())
             outbox.to(self._job.topics.minutes.name, 0).add(encode(minute.start).strip(b'"'), encode(minute))
@@ -55,3 +71,26 @@ class FleetStage:
         )
         outbox.to(self._job.topics.stats.name, FLEET_PARTITION).add(FLEET_KEY, encode(record))
         return Counts()
+
+
+def _alert_record(alert: Alert) -> bytes:
+    worst = alert.worst_sessions
+    record = AlertRecord(
+        id=alert.id,
+        kind=alert.kind,
+        state="firing" if alert.resolved is None else "resolved",
+        started_at=moment(alert.started),
+        resolved_at=None if alert.resolved is None else moment(alert.resolved),
+        text=printable(alert.text()),
+        history=alert.history,
+        resolution=alert.resolution,
+        tool=alert.tool,
+        calls=alert.calls,
+        errors=alert.errors,
+        rate=alert.rate,
+        normal_rate=alert.normal_rate,
+        sessions=alert.sessions,
+        worst_sessions=None if worst is None else [HitSession(session=name, errors=errors) for name, errors in worst],
+        session=alert.session,
+    )
+    return record.model_dump_json().encode()

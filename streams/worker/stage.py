@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from stats.rates import Prices
 from streams.kafka.generation import Meta
@@ -30,6 +30,17 @@ class Stage(Protocol):
 
     def cut(self, outbox: Outbox) -> Counts:
         """Write the changed rows to the table, and the outputs to the outbox."""
+
+
+@runtime_checkable
+class Clocked(Protocol):
+    """A stage that time alone can change."""
+
+    def next_step(self) -> float | None:
+        """The seconds to leave between steps, or None while there is nothing to step."""
+
+    def step(self, outbox: Outbox) -> bool:
+        """Called when it is caught up and idle. Returns whether there is anything to commit."""
 
 
 def clock() -> int:

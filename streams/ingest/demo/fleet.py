@@ -14,7 +14,7 @@ from .cast import BUSY_TOOL, INTERACTIVE, UNATTENDED, WORST_HIT, Project, Tool
 from .sessions import session_events
 
 HISTORY = 7 * DAY
-INCIDENT_AFTER, INCIDENT_LASTS = 45_000, 3 * MINUTE
+INCIDENT_AFTER, INCIDENT_LASTS = 20_000, 3 * MINUTE
 
 _HOUR = 60 * MINUTE
 # Percent of the peak, by the local hour.

@@ -12,7 +12,7 @@ ErrorRate = Callable[[Tool, Project, int], float]
 
 _LATE_SHARE = 0.01
 _CONTEXT_LIMIT = 170_000
-_LONGEST_STREAK = 6  # of failures, so that an incident reads as one tool's and not as many stuck sessions
+_LONGEST_STREAK = 4  # of a tool, so that an incident reads as one tool's and not as many stuck sessions
 
 
 def session_events(session: str, start: int, project: Project, dice: Random, error_rate: ErrorRate) -> Iterator[Event]:
@@ -23,7 +23,7 @@ def session_events(session: str, start: int, project: Project, dice: Random, err
     shares = [tool.share for tool in project.tools]
     turns = dice.randint(3, 6) if unattended else min(3 + int(dice.lognormvariate(2.6, 0.8)), 90)
     cached, fresh = (1100, dice.randint(300, 900)) if unattended else (14_000, dice.randint(8_000, 50_000))
-    time, streak = start, 0
+    time, streaks = start, dict.fromkeys(project.tools, 0)
 
     def event(name: str, at: int, **fields: Any) -> Event:
         return convert_event({"session": session, "id": name, "time": at, "labels": labels, **fields})
@@ -41,8 +41,8 @@ def session_events(session: str, start: int, project: Project, dice: Random, err
             time = max(time, done)
             if dice.random() < _LATE_SHARE:  # it ran in the background, and the session went on
                 done += dice.randint(2, 25) * 60_000
-            failed = dice.random() < error_rate(tool, project, done) and streak < _LONGEST_STREAK
-            streak = streak + 1 if failed else 0
+            failed = dice.random() < error_rate(tool, project, done) and streaks[tool] < _LONGEST_STREAK
+            streaks[tool] = streaks[tool] + 1 if failed else 0
             size = int(tool.usual_bytes * dice.lognormvariate(0, 0.8) * (0.1 if failed else 1))
             fresh += size // (12 if unattended else 4)
             result = {"tool_call_id": call["id"], "is_error": failed, "output_bytes": size}

@@ -1,0 +1,95 @@
+"""Hands the deltas' signals to the rules of each tool and session, and steps those that can have changed."""
+
+from collections import OrderedDict
+
+import msgspec
+
+from stats.alert import Alert, Timing
+from stats.fleet import Delta
+from stats.rows import Rows, encode, row_key
+from stats.spikes import ToolSpikes
+from stats.stuck import StuckSessions
+from stats.tally import MOST_TOOLS, OTHER_TOOLS
+from stats.times import MINUTE
+
+STEP = 1_000  # between looks at what is open
+MOST_OPEN = 500  # tools
+
+# Partitions and senders catch up one after another, and a part of the results can look like anything. So the rules
+# wait for a pause in late results, but not for ever: a sender's clock may just be slow.
+_LATE_MINUTES, _PAUSE, _LONGEST_WAIT = 2, 5_000, 2 * MINUTE
+_START_UP = 30_000
+_OPEN_KEY = row_key("spikes")
+
+
+class Alerting:
+    def __init__(self, rows: Rows, now: int) -> None:
+        self._rows, self._started = rows, now
+        self._stuck = StuckSessions(rows)
+        self._open = msgspec.json.decode(rows.get(_OPEN_KEY) or b"[]", type=set[str])
+        self._saved_open = set(self._open)
+        self._resting: OrderedDict[str, ToolSpikes] = OrderedDict()
+        self._failing: set[str] = set()  # since the last step
+        self._late_since = self._late_at = self._stepped = 0
+        self.touched: dict[str, ToolSpikes] = {}
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the passing of time alone can change anything."""
+        return bool(self._open or self._stuck.cases)
+
+    def add(self, delta: Delta, now: int) -> None:
+        for hit in delta.hits:
+            self._tool(hit.tool).hit(hit, now)
+        late = now // MINUTE - _LATE_MINUTES
+        for heeded in delta.heeded:
+            if heeded.tool != OTHER_TOOLS:
+                self._tool(heeded.tool).add(heeded, now)
+            if heeded.errors:
+                self._failing.add(heeded.tool)
+            if heeded.minute < late:
+                if now - self._late_at >= _PAUSE:
+                    self._late_since = now
+                self._late_at = now
+        for streak in delta.streaks:
+            self._stuck.add(streak, now, self._is_firing)
+
+    def step(self, now: int) -> list[Alert]:
+        catching_up = now - self._late_at < _PAUSE and now - self._late_since < _LONGEST_WAIT
+        timing = Timing(now, catching_up, just_started=now - self._started < _START_UP)
+        due, self._failing = self._failing - self._open, set()
+        if on_the_clock := not 0 <= now - self._stepped < STEP:
+            due, self._stepped = due | self._open, now
+        alerts = []
+        for name in sorted(due):
+            if name in self._open or len(self._open) < MOST_OPEN:
+                tool = self._tool(name)
+                alerts += tool.step(timing)
+                (self._open.add if tool.is_open else self._open.discard)(name)
+        if self._stuck.cases and (on_the_clock or self._stuck.changed):
+            alerts += self._stuck.step(timing, self._is_firing)
+        return alerts
+
+    def has_opened_or_closed(self) -> bool:
+        """Since the last save. What else a step changes follows from the rows and the clock."""
+        return self._open != self._saved_open or bool(self._stuck.changed)
+
+    def save(self) -> None:
+        for tool in self.touched.values():
+            tool.save()
+        self._resting.update(self.touched)
+        self.touched.clear()
+        while len(self._resting) > MOST_TOOLS:
+            self._resting.popitem(last=False)
+        self._stuck.save()
+        if self._open != self._saved_open:
+            self._rows[_OPEN_KEY], self._saved_open = encode(sorted(self._open)), set(self._open)
+
+    def _tool(self, name: str) -> ToolSpikes:
+        if (tool := self.touched.get(name)) is None:
+            tool = self._resting.pop(name) if name in self._resting else ToolSpikes(self._rows, name)
+            self.touched[name] = tool
+        return tool
+
+    def _is_firing(self, name: str) -> bool:
+        return name in self._open and self._tool(name).is_firing

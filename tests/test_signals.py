@@ -1,0 +1,80 @@
+"""What the session stage tells the fleet stage for alerting."""
+
+from collections import Counter
+
+import msgspec
+import pytest
+
+from stats.decoder import convert_event
+from stats.fleet import Delta
+from stats.ledger import Ledger
+from stats.rows import MemoryRows, encode
+from stats.signals import Heeded, Hit, Streak
+from stats.times import DAY, MINUTE
+
+NOW = 20_000 * DAY
+THIS = NOW // MINUTE
+
+
+class Sessions:
+    """Each delta comes from a new ledger, so all state has been through its rows."""
+
+    def __init__(self):
+        self.rows, self.calls = MemoryRows(), 0
+
+    def delta(self, outcomes, time=NOW, tool="bash", result_first=False):
+        ledger = Ledger(None, self.rows)
+        session = ledger.touch("s")
+        for outcome in outcomes:
+            self.calls += 1
+            call = {"role": "assistant", "content": [{"type": "tool_call", "id": str(self.calls), "name": tool}]}
+            result = {"role": "tool_result", "tool_call_id": str(self.calls), "is_error": outcome == "x"}
+            for event, when in [(call, time - MINUTE), (result, time)][:: -1 if result_first else 1]:
+                ledger.fold.add(session, convert_event(event), when)
+        list(ledger.cut())
+        return ledger.take_delta(NOW)
+
+
+@pytest.mark.parametrize("result_first", [False, True])
+def test_results_are_heeded_in_their_own_minute(result_first):
+    delta = Sessions().delta(".x..x", result_first=result_first)
+    assert (delta.heeded, delta.hits, delta.streaks) == ([Heeded(THIS, "bash", 5, 2)], [Hit(THIS, "bash", "s", 2)], [])
+
+
+def test_past_its_allowance_a_session_is_left_out_of_alerting_but_not_of_the_tally():
+    delta = Sessions().delta("xxxxx..x")
+    assert delta.heeded == [Heeded(THIS, "bash", 4, 4)]
+    assert delta.hits == [Hit(THIS, "bash", "s", 6)]
+    assert delta.minutes[THIS].tools["bash"].errors == 6
+
+
+def test_the_allowance_is_for_one_tool_and_comes_back_by_one_in_ten_minutes():
+    sessions = Sessions()
+    sessions.delta("xxxx")
+    assert sessions.delta("x.", tool="read").heeded == [Heeded(THIS, "read", 2, 1)]
+    assert sessions.delta(".x", NOW + 10 * MINUTE - 1).heeded == []
+    assert sessions.delta(".xx.", NOW + 10 * MINUTE).heeded == [Heeded(THIS + 10, "bash", 2, 1)]
+    assert sessions.delta("x" * 9, NOW + DAY // 2).heeded == [Heeded(THIS + 720, "bash", 4, 4)]
+
+
+def test_a_streak_is_told_from_its_tenth_failure_to_its_success():
+    sessions = Sessions()
+    assert sessions.delta("x" * 9 + "." + "x" * 9).streaks == []
+    assert sessions.delta(".", tool="read").streaks == []
+    assert sessions.delta("x", NOW + 1).streaks == [Streak("s", "bash", NOW, 10, NOW + 1, False)]
+    assert sessions.delta("x.", NOW + 2).streaks == [Streak("s", "bash", NOW, 11, NOW + 2, True)]
+    assert sessions.delta(".x", NOW + 3).streaks == []
+
+
+def test_old_results_are_heeded_for_training_but_are_no_evidence():
+    delta = Sessions().delta(".x", NOW - 3 * DAY)
+    assert (delta.heeded, delta.hits) == ([Heeded(THIS - 3 * 1440, "bash", 2, 1)], [])
+
+
+def test_pieces_are_bounded_and_lose_no_signal():
+    heeded = [Heeded(minute, "bash", 2, 1) for minute in range(1700)]
+    hits = [Hit(THIS, "bash", f"s{number}", 1) for number in range(1200)]
+    pieces = [msgspec.json.decode(encode(p), type=Delta) for p in Delta(heeded=heeded[:], hits=hits[:]).pieces()]
+    assert max(max(len(piece.heeded), len(piece.hits)) for piece in pieces) == 500
+    found = Counter(encode(signal) for piece in pieces for signal in (*piece.heeded, *piece.hits))
+    assert found == Counter(map(encode, heeded + hits))
