@@ -3,7 +3,7 @@
 import csv
 import re
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 import pytest
@@ -18,7 +18,7 @@ from tests.stock_client import connection
 
 NOW = datetime(2025, 6, 16, 12, tzinfo=UTC)  # the browser's clock, with 14.5 days of June to go
 PRICES = "[models.large]\ninput = 1\noutput = 0\n\n[models.small]\ninput = 0.5\noutput = 0\n"
-MARKUP = "=<img src=x onerror=alert(1)>\"'&/?#%41:"
+MARKUP = "=<img src=x onerror=alert(1)>\"'&/?#%41:\x1b[31m"
 
 
 def turn(session, time, model="large", millions=1, tool=None, failed=False, **labels):
@@ -105,6 +105,10 @@ def test_days_are_the_readers_own(browser, server):
         page.locator(".plot").press("ArrowLeft")
         expect(page.locator(".reading")).to_contain_text("Jun 16, 2025")
         expect(page.locator(".reading")).to_contain_text("15:00$1.00")
+        page.locator(".columns rect").first.hover()
+        expect(page.locator(".reading")).to_contain_text("Jun 10, 2025, 15:00")
+        column, reading = page.locator(".cursor").bounding_box(), page.locator(".reading").bounding_box()
+        assert 0 < reading["x"] - column["x"] < 30
 
 
 def test_old_data_shows_at_once_and_has_no_forecast(browser, server):
@@ -191,7 +195,7 @@ def test_markup_stays_text_and_every_view_fits_a_phone(browser, server):
             assert page.evaluate("document.documentElement.scrollWidth") == 360
         for view, column in (("tools", "name"), ("sessions", "session")):
             page.get_by_role("navigation").get_by_role("link", name=view).click()
-            assert [line[column] for line in download(page, view)] == [f"'{MARKUP}"]
+            assert [line[column] for line in download(page, view)] == ["'" + MARKUP.replace("\x1b", "\ufffd")]
             page.get_by_role("link", name=MARKUP, exact=True).click()
             expect(page.locator("h1")).to_have_text(MARKUP)
             expect(page.locator(".tile").first).to_be_visible()
@@ -219,6 +223,7 @@ def test_the_token_is_asked_for_once_behind_a_path_prefix(browser, server, tmp_p
         Serving(tmp_path, server.kafka, server.prefix, read_token="sesame", public_url=site) as guarded,
         prefix_proxy(port, "/tally", guarded.port),
     ):
+        eventually(lambda: guarded.ask("/readyz").status == 200)
         with visit(browser, site, "#/tools", now=NOW) as page:
             expect(page.get_by_label("Read token")).to_be_focused()
             page.keyboard.type("sesame\n")
@@ -244,9 +249,9 @@ def test_a_page_goes_live_from_empty_and_outlasts_its_server(browser, kafka, pre
         page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
     with (
-        worker(tmp_path, kafka, prefix, "--prices", price_file),
+        worker(tmp_path, kafka, prefix, "--prices", price_file) as counting,
         Serving(tmp_path, kafka, prefix) as server,
-        visit(browser, server.url, allowed=["net::ERR_"]) as page,
+        visit(browser, server.url, allowed=["net::ERR_", "503"]) as page,
     ):
         expect(page.locator("h1")).to_have_text("No events yet")
         body = re.search(r"-d '(.*)'", page.locator("pre", has_text="curl").inner_text())[1]
@@ -263,7 +268,21 @@ def test_a_page_goes_live_from_empty_and_outlasts_its_server(browser, kafka, pre
         expect(search).to_have_value("live")  # the focus and the caret stayed
         expect(page.get_by_text("No sessions match.")).to_be_visible()
 
+        # A slow load is neither overlapped nor called off by the events that come meanwhile.
+        held = []
+        page.route("**/v1/labels", lambda route: held.append(route))
+        page.reload()
+        eventually(lambda: page.wait_for_timeout(50) or held)
+        send(server, "live-1")
+        expect(page.locator(".counted")).to_have_text("3 events in 3 sessions")
+        page.wait_for_timeout(1000)
+        assert len(held) == 1
+        held[0].continue_()
+        page.unroute("**/v1/labels")
+        expect(row(page, "live-1")).to_be_visible()
+
         set_hidden("true")
+        page.wait_for_timeout(500)  # for the load in hand
         asked = len(page.requested)
         send(server, "live-2")
         eventually(lambda: server.ask("/v1/sessions/live-2").status == 200)
@@ -279,3 +298,11 @@ def test_a_page_goes_live_from_empty_and_outlasts_its_server(browser, kafka, pre
             send(again, "live-3")
             expect(row(page, "live-3")).to_be_visible()
             expect(page.get_by_text("Connection lost")).to_have_count(0)
+
+            counting.kill()
+            send(again, "live-4")
+            page.get_by_role("link", name="Attention").click()
+            expect(figure(page, "Lag")).to_have_text(re.compile("^[1-9]"))
+            page.clock.set_system_time(datetime.now(UTC) + timedelta(minutes=1))
+            page.get_by_role("link", name="Overview").click()
+            expect(page.get_by_text("Counting has stopped")).to_be_visible()

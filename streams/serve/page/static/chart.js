@@ -51,6 +51,7 @@ export function columnChart({ id, label, every, series, columns, axis, onPick, e
       return value > 0 && svg("rect", { class: series[layer].colour, ...box });
     });
 
+  const beside = at >= columns.length / 2 ? { class: "left", style: `--at: ${x(at)}` } : { class: "right", style: `--at: ${x(at + 1)}` };
   const plot = h(
     "div.plot",
     {
@@ -78,7 +79,7 @@ export function columnChart({ id, label, every, series, columns, axis, onPick, e
         svg("text", { class: `tick tick-${nth % 2}`, x: x(index + 0.5), y: y(0) + 18 }, PERIODS[every].tick(columns[index].start)),
       ),
     ),
-    h("div.reading", { role: "status", class: at > columns.length / 2 ? "left" : "right" }, at !== null && reading(columns[at], series, every)),
+    h("div.reading", { role: "status", ...beside }, at !== null && reading(columns[at], series, every)),
   );
   const key = ({ name, colour, href }) => h("li", { "data-key": name }, h(href ? "a" : "span", { href }, swatch(colour), h("bdi", null, name)));
   return h("div.chart", { "data-key": id }, plot, h("ul.legend", null, series.map(key)));
@@ -108,16 +109,13 @@ function ticks(columns, every) {
   return candidates.filter((_, nth) => nth % Math.ceil(candidates.length / MOST_TICKS) === 0);
 }
 
-/** Tiny columns of [all, failed] for each period. */
+/** Tiny columns of [all, failed] for each period. They are two paths, since a table has hundreds of these. */
 export function trend(pairs) {
   const highest = Math.max(1, ...pairs.map(([all]) => all));
-  const bar = (colour, value, index) => {
-    const height = Math.max(colour === "failed" ? 0 : 0.6, (24 * value) / highest);
-    return value > 0 && svg("rect", { class: colour, x: index + 0.12, width: 0.76, y: 24 - height, height });
+  const bars = (colour, layer, lowest) => {
+    const bar = (pair, index) => (pair[layer] ? `M${index}.1 24v-${Math.max(lowest, (24 * pair[layer]) / highest).toFixed(1)}h.8V24z` : "");
+    return svg("path", { class: colour, d: pairs.map(bar).join("") });
   };
-  return svg(
-    "svg",
-    { class: "trend", viewBox: `0 0 ${pairs.length} 24`, preserveAspectRatio: "none", "aria-hidden": "true" },
-    pairs.map(([all, failed], index) => [bar("succeeded", all, index), bar("failed", failed, index)]),
-  );
+  const frame = { class: "trend", viewBox: `0 0 ${pairs.length} 24`, preserveAspectRatio: "none", "aria-hidden": "true" };
+  return svg("svg", frame, bars("succeeded", 0, 0.6), bars("failed", 1, 0));
 }

@@ -2,10 +2,15 @@
 
 const HANDLERS = ["onclick", "onchange", "oninput", "onsubmit", "onkeydown", "onpointermove", "onpointerleave", "onblur"];
 
+function set(element, name, value) {
+  if (name === "style") element.style.cssText = value; // the policy forbids the attribute, but not this
+  else element.setAttribute(name, value);
+}
+
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes ?? {})) {
     if (HANDLERS.includes(name)) element[name] = value;
-    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+    else if (value !== false && value != null) set(element, name, value === true ? "" : value);
   }
   for (const child of children.flat(Infinity)) if (child || child === 0) element.append(child);
   return element;
@@ -48,7 +53,7 @@ function update(old, fresh) {
   const value = fresh.getAttribute("value");
   const valueChanged = value !== old.getAttribute("value");
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) set(old, name, value);
   for (const name of HANDLERS) if (old[name] !== fresh[name]) old[name] = fresh[name];
   patch(old, [...fresh.childNodes]);
   if (valueChanged && old.matches("input, select") && old.value !== value) old.value = value;

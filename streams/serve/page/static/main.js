@@ -32,11 +32,12 @@ let error = null;
 let tokenRefused = false;
 let path = here().path;
 let disconnect = () => {};
+const heard = new Set(); // which of "fleet" and "status" this connection has brought
 
 const refresh = paced(async (signal) => {
   const { connection, fleet, status } = state;
   // With Kafka away a server is not ready, yet may have figures to give.
-  if (connection !== "live" || !fleet || !status || (!status.ready && status.kafka)) return;
+  if (connection !== "live" || heard.size < 2 || (!status.ready && status.kafka)) return;
   try {
     const scope = await loadScope(queries(signal), here(), fleet);
     const [data, madeUp] = await Promise.all([viewAt(scope.place).load(scope), loadMadeUp(scope)]);
@@ -74,18 +75,21 @@ function draw() {
 
 function onEvent(name, data) {
   if (name !== "fleet" && name !== "status") return;
-  const outdated = name === "fleet" || state.connection !== "live" || data.ready !== state.status?.ready;
+  const opened = !heard.has(name) || (name === "status" && data.ready !== state.status.ready);
+  heard.add(name);
   if (name === "fleet" || !state.status?.lag) state.waitingSince = Date.now();
   // While a server catches up, its status has no figures: the last known ones stand.
   const figures = name === "status" && !data.ready && data.kafka && state.status;
   const known = figures && { active_sessions: figures.active_sessions, unpriced: figures.unpriced };
   Object.assign(state, { connection: "live", [name]: { ...data, ...known } });
   draw();
-  if (outdated) refresh[shown ? "soon" : "now"]();
+  if (opened) refresh.now();
+  else if (name === "fleet") refresh.soon();
 }
 
 function onLoss(failed) {
   if (failed.status === 401) return lock();
+  heard.clear();
   Object.assign(state, { connection: "lost", loading: false });
   draw();
 }
@@ -102,6 +106,7 @@ function lock() {
 
 function connect() {
   disconnect();
+  heard.clear();
   if (document.documentElement.dataset.access === "token" && !token.get()) return lock();
   // A browser allows a site only six connections, so a hidden tab gives its own up.
   if (!document.hidden) disconnect = follow(onEvent, onLoss);

@@ -18,7 +18,7 @@ export function notices({ connection, status, fleet, waitingSince }) {
   } else if (status?.lag >= LARGE_LAG) add("lag", true, "Counting is behind", `${count(status.lag)} events are not in these figures yet.`);
   if (status?.unpriced.length) {
     const turns = sum(status.unpriced.map((model) => model.turns));
-    add("unpriced", false, `${plural(status.unpriced.length, "model")} with no price`, `Spend marked + leaves out ${plural(turns, "turn")}.`);
+    add("unpriced", false, `${plural(status.unpriced.length, "model")} with no price`, `${plural(turns, "turn")} in all. An amount marked + leaves some out.`);
   }
   if (fleet?.rejected) add("rejects", false, `${plural(fleet.rejected, "event")} rejected`, "Not in any figure.");
   return found;

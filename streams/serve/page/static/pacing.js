@@ -1,6 +1,6 @@
 // Runs one refresh at a time, and rests between two so that open pages leave the server to its senders.
 
-const LEAST_REST_MS = 750;
+const LEAST_REST_MS = 500;
 const REST_PER_WORK = 4; // a slow server gets a longer rest
 const LONGEST_REST_MS = 30_000;
 

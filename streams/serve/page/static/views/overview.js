@@ -4,13 +4,14 @@ import { h } from "../dom.js";
 import { FEWEST_DAYS, forecast } from "../forecast.js";
 import { ago, cacheShare, compact, count, dollars, plural, spend, sum, together, tokens, toolCalls, unpricedTurns } from "../format.js";
 import { card, cost, errorRate, nameLink, tile, tiles } from "../parts.js";
-import { MINUTE, firstOfMonth, midnight } from "../periods.js";
+import { MINUTE, PERIODS, firstOfMonth, midnight } from "../periods.js";
 import { linkTo } from "../place.js";
 import { sessionTable } from "./sessions.js";
 import { breakdowns, loadBreakdowns, loadTimeline, timeline } from "./spending.js";
 import { loadTools, toolTable } from "./tools.js";
 
 const ROWS = 5;
+const TREND_PERIODS = 60;
 const RECENT_MINUTES = 5; // as for active sessions
 
 export const overview = {
@@ -24,9 +25,9 @@ export const overview = {
       ask.usage({ every: "day", since: midnight(now, -35), until: midnight(now, 1), where }),
       loadTimeline(scope),
       loadBreakdowns(scope),
-      loadTools(scope),
+      loadTools(scope, TREND_PERIODS),
       ask.get("sessions", { ...within, sort: "cost", limit: ROWS }),
-      ask.get("minutes", { since: new Date(now - RECENT_MINUTES * MINUTE) }),
+      ask.get("minutes", { since: PERIODS.minute.floor(new Date(now - (RECENT_MINUTES - 1) * MINUTE)) }),
     ]);
     return { now, days: days.rows, series, panels, tools, sessions, minutes };
   },

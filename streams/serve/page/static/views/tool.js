@@ -17,7 +17,7 @@ export const tool = {
 
   async load(scope) {
     const { ask, place, within } = scope;
-    const [detail, history] = await Promise.all([ask.get(`tools/${encodeURIComponent(place.name)}`, { ...within, tz: ZONE }), loadTools(scope, 200)]);
+    const [detail, history] = await Promise.all([ask.get(`tools/${encodeURIComponent(place.name)}`, { ...within, tz: ZONE }), loadTools(scope)]);
     return { detail, history };
   },
 

@@ -16,7 +16,7 @@ const SORTS = new Map([
 ]);
 
 /** The tools' totals, and each period with its tools by name. */
-export async function loadTools({ ask, range, within }, mostPeriods = 60) {
+export async function loadTools({ ask, range, within }, mostPeriods = 200) {
   const [every] = periodsFor(range, mostPeriods);
   const { rows, total } = await ask.usage({ ...within, every, tools: true });
   const byName = (bucket) => new Map(bucket.rows.flatMap((row) => row.stats.tools).map((tool) => [tool.name, tool]));
