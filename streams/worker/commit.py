@@ -14,6 +14,8 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections import deque
+from itertools import chain, filterfalse, islice
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -24,7 +26,7 @@ from stats.rows import encode, row_key
 from streams.kafka.client import Client
 from streams.kafka.generation import read_meta
 from streams.kafka.producer import Outbox, Producer
-from streams.kafka.reader import START, Batch, log_offset, next_chunk
+from streams.kafka.reader import START, Batch, log_offset
 from streams.worker.changelog import FORMAT, MARKER_KEY, TableRows, restore
 from streams.worker.cursor import Cursor, Gap, LogLost, check_log
 from streams.worker.session_stage import reject
@@ -38,7 +40,8 @@ log = logging.getLogger(__name__)
 _COMMIT_GAP = 0.1
 _BACKLOG_GAP = 1.0
 _IDLE_SECONDS = 5
-_CHUNK = 500  # records folded in one go: they stay in the processor's cache, and commits get their turn between
+_CHUNK = 1000  # records folded in one go; commits get their turn between
+_MOST_CHUNKS = 150  # in one commit
 _CURSORS_KEY = row_key("cursors")
 
 
@@ -60,6 +63,7 @@ class Turn:
         self._log_ends: dict[TopicPartition, int] = {}
         self._placed = False  # whether the reader follows the cursors
         self._moved = False  # since the last cut
+        self._chunks = 0  # likewise
         self._finishing = False
         self._error: Exception | None = None
         self._wake, self._room = asyncio.Event(), asyncio.Event()
@@ -114,20 +118,27 @@ class Turn:
     async def _fold(self, source: TopicPartition, batch: Batch) -> None:
         records = batch.records(self._cursors[source].offset)
         while self._stage and self._placed and not self._finishing:
-            if self._moved and self._stage.is_full():
+            if self._is_full():
                 self._room.clear()
                 self._wake.set()
                 await self._room.wait()
-            elif chunk := next_chunk(records, _CHUNK):
+            elif first := next(records, None):
+                # No list of the chunk is made, so each record is freed once folded, however large they are.
+                last = deque([first], maxlen=1)
+                chunk = chain([first], filterfalse(last.append, islice(records, _CHUNK)))
                 with self._table.at(self._rows):
                     self._stage.fold(source.topic, chunk, self._outbox)
-                self._move(source, Cursor.after(chunk[-1]))
+                self._move(source, Cursor.after(last[0]))
+                self._chunks += 1
                 await asyncio.sleep(0)
             else:
                 if batch.end > self._cursors[source].offset:
                     self._move(source, replace(self._cursors[source], offset=batch.end))
                 self._wake.set()
                 return
+
+    def _is_full(self) -> bool:
+        return self._moved and (self._chunks >= _MOST_CHUNKS or (self._stage is not None and self._stage.is_full()))
 
     def _move(self, source: TopicPartition, cursor: Cursor) -> None:
         self._cursors[source], self._moved = cursor, True
@@ -193,6 +204,7 @@ class Turn:
         with self._table.at(self._rows):
             counts = self._stage.cut(outbox)
             self._table[_CURSORS_KEY] = encode([cursors[source] for source in self._partition.sources])
+        self._chunks = 0
         self._rows.cut(outbox.to(*self._changelog))
         self._room.set()
 
@@ -205,7 +217,7 @@ class Turn:
         """Commit at once when caught up, ten times a second at the most; gather up to a second's worth when behind."""
         while self._error is None and self._stage is not None:
             self._wake.clear()
-            if self._finishing or not self._placed or (self._moved and self._stage.is_full()):
+            if self._finishing or not self._placed or (self._is_full()):
                 return
             wait = began + _IDLE_SECONDS - time.monotonic()
             behind = any(self._cursors[source].offset < end for source, end in self._log_ends.items())

@@ -1,5 +1,7 @@
 """The fleet stage: adds up the session stage's deltas, and publishes the fleet's total, minutes and alerts."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from stats.alert import Alert
@@ -33,7 +35,7 @@ class FleetStage:
         tallies = (self._fleet.total.tally, *self._minutes.changed.values())
         return sum(len(tally.tools) for tally in tallies) + len(self._alerting.touched) > _MOST_TOOLS_BETWEEN_CUTS
 
-    def fold(self, topic: str, records: list[Record], outbox: Outbox) -> None:
+    def fold(self, topic: str, records: Iterable[Record], outbox: Outbox) -> None:
         now = clock()
         for record in records:
             delta = _decode_delta(unwrap(topic, record.value))

@@ -1,5 +1,6 @@
 """The session stage: brings each event to its home, folds it there, and publishes sessions and slices."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from stats.claims import claim
@@ -24,7 +25,6 @@ from streams.worker.status import Counts
 # In bytes of rows, for all partitions together. A session in memory takes about six times its row.
 _RESTING_BYTES = 16 * 2**20
 _TOUCHED_BYTES = 16 * 2**20
-_MOST_RECORDS = 100_000
 _MOST_MINUTES = 5_000
 
 _CLAIMED = b"claimed"  # the key of a forwarded event that has been to the home of its id
@@ -36,17 +36,14 @@ class SessionStage:
         self._topics, self._partition, self._partitions = job.topics, partition, job.meta.partitions
         self._rows = rows
         self._ledger = Ledger(job.prices, rows, _RESTING_BYTES // self._partitions)
-        self._records = 0
 
     def is_full(self) -> bool:
         return (
-            self._records >= _MOST_RECORDS
-            or self._ledger.touched_size >= _TOUCHED_BYTES // self._partitions
+            self._ledger.touched_size >= _TOUCHED_BYTES // self._partitions
             or len(self._ledger.fold.gains) >= _MOST_MINUTES
         )
 
-    def fold(self, topic: str, records: list[Record], outbox: Outbox) -> None:
-        self._records += len(records)
+    def fold(self, topic: str, records: Iterable[Record], outbox: Outbox) -> None:
         forwarded = topic == self._topics.forwards.name
         decode = decode_checked if forwarded else decode_event
         touched, add = self._ledger.touched, self._ledger.fold.add
@@ -89,7 +86,6 @@ class SessionStage:
         outbox.to(self._topics.forwards.name, home).add(key, encode_event(event))
 
     def cut(self, outbox: Outbox) -> Counts:
-        self._records = 0
         stats = outbox.to(self._topics.stats.name, self._partition)
         usage = outbox.to(self._topics.usage.name, self._partition)
         for session, slices in self._ledger.cut():
