@@ -11,6 +11,8 @@ FLEET_KEY = b"fleet"
 FLEET_PARTITION = 0
 SESSION_KEY = b"session:"
 
+AlertKind = Literal["tool_error_spike", "session_stuck", "budget"]
+
 
 class SessionRecord(BaseModel):
     kind: Literal["session"] = "session"
@@ -61,17 +63,32 @@ class HitSession(BaseModel):
     errors: int
 
 
+class BudgetUse(BaseModel):
+    """The fleet's has no label. A session's has the label `session`, and runs from its first event to its last."""
+
+    label: str | None = None
+    value: str | None = None
+    per: Literal["day", "month", "session"]
+    tz: str
+    start: datetime
+    end: datetime
+    limit_micro_usd: int
+    spent_micro_usd: int
+    forecast_micro_usd: int | None = None
+    unpriced_turns: int
+
+
 class AlertRecord(BaseModel):
     """Keyed by `id`. An incident is one `firing` record and then one `resolved`, or one `resolved` that is history."""
 
     id: str
-    kind: Literal["tool_error_spike", "session_stuck", "budget"]
+    kind: AlertKind
     state: Literal["firing", "resolved"]
     started_at: datetime
     resolved_at: datetime | None = None
-    text: str  # one line, with users' names in it as they were sent
+    text: str  # one line, with users' names in it: escape it wherever it could be read as markup
     history: bool = False  # it was over before it was seen, and pages nobody
-    resolution: Literal["recovered", "no_data", "new_normal"] | None = None
+    resolution: Literal["recovered", "no_data", "new_normal", "period_ended", "budget_changed"] | None = None
     tool: str | None = None
     calls: int | None = None
     errors: int | None = None
@@ -80,6 +97,8 @@ class AlertRecord(BaseModel):
     sessions: int | None = None
     worst_sessions: list[HitSession] | None = None
     session: str | None = None
+    budget: BudgetUse | None = None  # as it stood when the alert fired
+    threshold: int | None = None  # in percent of the limit
 
 
 class RejectRecord(BaseModel):

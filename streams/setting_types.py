@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 
 def absolute(path: Path) -> Path:
@@ -12,7 +13,16 @@ def absolute(path: Path) -> Path:
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
 
 
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("is not a time zone, such as Europe/Berlin") from None
+    return name
+
+
 UserPath = Annotated[Path, AfterValidator(absolute)]
+TimeZone = Annotated[str, Field(max_length=64), AfterValidator(_zone)]
 
 
 class Table(BaseModel):

@@ -18,6 +18,7 @@ import platformdirs
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsError
 
+from streams.alert_settings import Budgets, Targets
 from streams.auth_settings import KafkaAuth, respelt
 from streams.errors import Failure, WrongCall
 from streams.http_settings import AttributeNames, MetricLabels, Relabel, Tokens, Url
@@ -82,6 +83,8 @@ class Settings(BaseSettings):
     public_url: Url | None = None
     otlp_labels: AttributeNames = ()
     relabel: tuple[Relabel, ...] = ()
+    budgets: Budgets = ()
+    notify: Targets = ()
     metric_labels: MetricLabels = ()
     prices: UserPath | None = None
     log_format: Annotated[Literal["text", "json"], _ANY_CASE] = "text"

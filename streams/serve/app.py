@@ -12,6 +12,7 @@ from streams.ingest.http_events import EVENTS_PATH, events_router
 from streams.ingest.http_intake import Intake
 from streams.ingest.otlp.route import TRACES_PATH, traces_router
 from streams.kafka.sender import EventSender
+from streams.serve.alerts.routes import alerts_router
 from streams.serve.guards import Guards
 from streams.serve.models import Refusal
 from streams.serve.page.route import PAGE_PATHS, page_routes
@@ -65,7 +66,7 @@ def build_app(
             responses={code: {"model": Refusal, "description": text} for code, text in _INGEST_REFUSALS.items()},
         )
     refuse_in_one_line(app)
-    for router in (queries_router(model), monitoring):
+    for router in (queries_router(model), alerts_router(settings, model), monitoring):
         app.include_router(
             router,
             dependencies=[Depends(HTTPBearer(scheme_name="read_token", auto_error=False))],

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 from pydantic import BaseModel
 
 _KEEP_ALIVE_SECONDS = 15  # proxies close a quiet connection after 30 or 60
+_MOST_FRAMES = 200
 
 
 class _Inbox:
@@ -33,10 +34,10 @@ class Broadcast:
     def drop_state(self, event: str) -> None:
         self._states.pop(event, None)
 
-    def announce(self, event: str, news: BaseModel) -> None:
-        """Sent to the present subscribers alone."""
+    def announce(self, event: str, news: BaseModel, about: str = "") -> None:
+        """Sent to the present subscribers alone. It replaces only unread news about the same thing."""
         if self._inboxes:
-            self._deliver(event, _frame(event, news))
+            self._deliver(event + about, _frame(event, news))
 
     async def stream(self) -> AsyncGenerator[bytes]:
         inbox = _Inbox(dict(self._states))
@@ -55,6 +56,8 @@ class Broadcast:
     def _deliver(self, key: str, frame: bytes) -> None:
         for inbox in self._inboxes:
             inbox.frames[key] = frame
+            if len(inbox.frames) > _MOST_FRAMES:
+                del inbox.frames[next(old for old in inbox.frames if old not in self._states)]
             inbox.filled.set()
 
 

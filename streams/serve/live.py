@@ -34,6 +34,7 @@ class Live:
         self._sessions: dict[str, SessionRecord] = {}
         self._changed, self._watched = asyncio.Event(), asyncio.Event()
         model.listeners.append(self._note)
+        model.alert_listeners.append(lambda alert: self.broadcast.announce("alert", alert, about=alert.id))
 
     async def send_figures(self) -> None:
         while True:
@@ -86,7 +87,7 @@ def live_router(live: Live) -> APIRouter:
 
     @router.get(LIVE_PATH, response_class=EventStream)
     async def follow() -> EventStream:
-        """Server-sent events: `fleet`, `sessions` and `status`."""
+        """Server-sent events: `fleet`, `sessions`, `status` and `alert`."""
         # The second header keeps nginx from holding events back.
         return EventStream(live.stream(), headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 

@@ -3,12 +3,12 @@
 import re
 from datetime import datetime
 from typing import Annotated, Literal
-from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, Field
 
 from stats import SessionStats
-from streams.records import MinuteRecord, RejectRecord, SessionRecord
+from streams.records import AlertRecord, BudgetUse, MinuteRecord, RejectRecord, SessionRecord
+from streams.setting_types import TimeZone
 
 Every = Literal["15m", "hour", "day", "week", "month"]
 Sort = Literal["cost", "recent", "errors"]
@@ -23,14 +23,6 @@ class BadQuery(ValueError):
 
 class NotReady(Exception):
     """The read model has not caught up, so its figures would be partial."""
-
-
-def _zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError("is not a time zone, such as Europe/Berlin") from None
-    return name
 
 
 def _condition(text: str) -> str:
@@ -53,7 +45,7 @@ class Refusal(BaseModel):
 class RangeQuery(BaseModel):
     since: str | None = Field(None, max_length=64, description=f"{_WHEN}; included")
     until: str | None = Field(None, max_length=64, description=f"{_WHEN}; excluded")
-    tz: Annotated[str, Field(max_length=64), AfterValidator(_zone)] = "UTC"
+    tz: TimeZone = "UTC"
 
 
 class FilterQuery(RangeQuery):
@@ -79,6 +71,21 @@ class SessionsQuery(FilterQuery):
     limit: int = Field(50, ge=1, le=1000)
     cursor: str | None = Field(None, max_length=4096, description="The `next` of the page before")
     q: str = Field("", max_length=512, description="Text to find in the id, the model or a label's value")
+
+
+class AlertsQuery(BaseModel):
+    limit: int = Field(100, ge=1, le=1000)
+    tool: str | None = Field(None, max_length=512)
+    since: str | None = Field(None, max_length=64, description=f"{_WHEN}; leaves out what was resolved before it")
+    tz: TimeZone = "UTC"
+
+
+class Alerts(BaseModel):
+    alerts: list[AlertRecord]
+
+
+class BudgetUses(BaseModel):
+    budgets: list[BudgetUse]
 
 
 class UsageRow(BaseModel):

@@ -15,7 +15,7 @@ from streams.kafka.cluster import Cluster
 from streams.kafka.generation import read_meta
 from streams.kafka.reader import END, START, Batch, Reader, log_offset
 from streams.kafka.topics import Topics
-from streams.records import FleetRecord, SessionRecord
+from streams.records import AlertRecord, FleetRecord, SessionRecord
 from streams.serve.read_model.relabel import relabelled_session
 from streams.serve.read_model.tables import FEEDS
 from streams.settings import Settings, private_folder
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 class Audience(Protocol):
     def on_ready(self, store: "Store", generation: str | None) -> None: ...
-    def on_stored(self, fleet: FleetRecord | None, sessions: list[SessionRecord]) -> None: ...
+    def on_stored(self, fleet: FleetRecord | None, sessions: list[SessionRecord], alerts: list[AlertRecord]) -> None: ...
     def on_unready(self) -> None: ...
 
 
@@ -182,10 +182,11 @@ class Follower:
 
     def _store_batches(
         self, store: "Store", batches: list[tuple[Place, Batch]]
-    ) -> tuple[FleetRecord | None, list[SessionRecord]]:
+    ) -> tuple[FleetRecord | None, list[SessionRecord], list[AlertRecord]]:
         writing = store.write(batches)
         fleet = FleetRecord.model_validate_json(writing.fleet) if writing.fleet else None
-        return fleet, [relabelled_session(record, self._settings.relabel) for record in writing.sessions]
+        sessions = [relabelled_session(record, self._settings.relabel) for record in writing.sessions]
+        return fleet, sessions, [AlertRecord.model_validate_json(record) for record in writing.alerts]
 
     def _open(self) -> "Store":
         from streams.serve.read_model.store import Store  # DuckDB is slow to import

@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from stats.times import MINUTE
-from streams.records import FleetRecord, SessionRecord
+from streams.records import AlertRecord, FleetRecord, SessionRecord
 from streams.serve import models
 from streams.serve.probes import Unready
 from streams.serve.read_model import listings, sessions, tools, usage
@@ -37,6 +37,7 @@ class ReadModel:
         self.fleet: FleetRecord | None = None
         self.generation: str | None = None
         self.listeners: list[Listener] = []
+        self.alert_listeners: list[Callable[[AlertRecord], None]] = []
         self._settings = settings
         self._unready = {} if unready is None else unready
         self._store: Store | None = None
@@ -60,11 +61,16 @@ class ReadModel:
         self._unready.pop("read model", None)
         self.on_stored(FleetRecord.model_validate_json(store.fleet) if store.fleet else None, [])
 
-    def on_stored(self, fleet: FleetRecord | None, changed: list[SessionRecord]) -> None:
+    def on_stored(
+        self, fleet: FleetRecord | None, changed: list[SessionRecord], alerts: Sequence[AlertRecord] = ()
+    ) -> None:
         self._version += 1
         self.fleet = fleet or self.fleet
         for listener in list(self.listeners):
             listener(fleet, changed)
+        for alert in alerts:
+            for hear in self.alert_listeners:
+                hear(alert)
 
     def on_unready(self) -> None:
         self._store = self.fleet = None

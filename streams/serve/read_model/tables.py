@@ -45,6 +45,9 @@ CREATE TABLE sessions (
     micro_usd HUGEINT, errors BIGINT, record VARCHAR
 );
 CREATE TABLE minutes (start BIGINT, record VARCHAR);
+CREATE TABLE alerts (
+    id VARCHAR, kind VARCHAR, firing BOOLEAN, started BIGINT, resolved BIGINT, tool VARCHAR, record VARCHAR
+);
 CREATE TABLE rejects (time BIGINT, record VARCHAR);
 """
 
@@ -64,6 +67,10 @@ _SESSION = _ORIGIN | {
     "last_time": "TIMESTAMP",
     "stats": {"tool_errors": "BIGINT", "cost": _COST},
 }
+_ALERT = {
+    **dict.fromkeys(["id", "kind", "state", "tool"], "VARCHAR"),
+    **dict.fromkeys(["started_at", "resolved_at"], "TIMESTAMP"),
+}
 _PIECE = 25_000
 _SAME_FACET = "facets.labels = fresh.labels AND facets.model IS NOT DISTINCT FROM fresh.model"
 
@@ -76,6 +83,7 @@ class Writing:
     rules: Sequence[Relabel]
     fleet: bytes | None = None
     sessions: list[bytes] = field(default_factory=list)
+    alerts: list[bytes] = field(default_factory=list)
     weeks: set[int] = field(default_factory=set)
 
 
@@ -158,6 +166,15 @@ def _minutes(writing: Writing, records: list[Record]) -> None:
     writing.db.execute(f"INSERT INTO minutes {new}", lines)
 
 
+def _alerts(writing: Writing, records: list[Record]) -> None:
+    newest = _newest(records)
+    writing.alerts = [*writing.alerts, *newest.values()][-_MOST_NEWS:]
+    source, lines = _lines(newest, f"unnest(from_json(record, '{json.dumps(_ALERT)}')), record")
+    writing.db.execute(f"DELETE FROM alerts WHERE id IN (SELECT id FROM ({source}))", lines)
+    columns = "id, kind, state = 'firing', epoch_ms(started_at), epoch_ms(resolved_at), tool, record"
+    writing.db.execute(f"INSERT INTO alerts SELECT {columns} FROM ({source})", lines)
+
+
 def _rejects(writing: Writing, records: list[Record]) -> None:
     newest = sorted(records, key=lambda record: record.timestamp)[-MOST_REJECTS:]
     rows = [{"time": record.timestamp, "record": record.value.decode()} for record in newest if record.value]
@@ -175,6 +192,7 @@ FEEDS: dict[str, Callable[[Writing, list[Record]], None]] = {
     "stats": _stats,
     "usage": _slices,
     "minutes": _minutes,
+    "alerts": _alerts,
     "rejects": _rejects,
 }
 """The topics that are followed, by their names in `Topics`. Each is given its records in their partitions' order."""

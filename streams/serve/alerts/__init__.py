@@ -1,0 +1,1 @@
+"""Alerts in the server: their routes, the checking of budgets, and delivery."""

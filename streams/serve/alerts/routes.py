@@ -1,0 +1,35 @@
+"""`/v1/alerts` and `/v1/budgets`."""
+
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from stats.budgets import SESSION_ALERT_LASTS
+from streams.serve.models import Alerts, AlertsQuery, BudgetUses
+from streams.serve.read_model import ReadModel
+from streams.serve.read_model.alerts import alerts as list_alerts
+from streams.serve.read_model.budgets import budget_uses
+from streams.settings import Settings
+
+_MOST_SESSIONS = 10  # for each budget, or they would crowd out the rest
+
+
+def alerts_router(settings: Settings, model: ReadModel) -> APIRouter:
+    router = APIRouter(prefix="/v1")
+
+    @router.get("/alerts")
+    async def alerts(query: Annotated[AlertsQuery, Query()]) -> Alerts:
+        """The newest record of each alert: those that are firing, and then the rest, each newest first."""
+        return await model.ask(list_alerts, query)
+
+    @router.get("/budgets")
+    async def budgets(limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> BudgetUses:
+        """Spend, limit and forecast in the present period, fullest first."""
+        now, uses = int(time.time()) * 1000, []
+        for budget in settings.budgets:
+            most = _MOST_SESSIONS if budget.per == "session" else limit
+            uses += await model.ask(budget_uses, budget, now, 0, most, now - SESSION_ALERT_LASTS)
+        return BudgetUses(budgets=sorted(uses, key=lambda use: -use.spent_micro_usd / use.limit_micro_usd)[:limit])
+
+    return router
