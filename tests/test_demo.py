@@ -55,10 +55,10 @@ def test_the_busy_tool_fails_for_three_minutes_mostly_in_one_project(events):
         assert 200 < len(found) / (until - since) * 60 < 500
         return found, [event.labels["project"] for event in found if event.is_error]
 
-    for calm in ((-600, 20), (200, 480)):
+    for calm in ((-600, 15), (195, 480)):
         found, failed = results(*calm)
         assert 0.02 < len(failed) / len(found) < 0.07
-    found, failed = results(20, 200)
+    found, failed = results(15, 195)
     assert len(failed) > 0.35 * len(found)
     assert failed.count(WORST_HIT.name) > 0.7 * len(failed)
 

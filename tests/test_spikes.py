@@ -318,4 +318,4 @@ def test_the_demo_pages_for_one_spike_in_its_first_two_minutes(second):
     (alert,) = watcher.alerts
     assert (alert.kind, alert.tool) == ("tool_error_spike", BUSY_TOOL.name)
     assert alert.worst_sessions[0][0].startswith(WORST_HIT.name)
-    assert 20 * SECOND < fired[0] < 100 * SECOND
+    assert 15 * SECOND < fired[0] < 90 * SECOND

@@ -14,7 +14,7 @@ from .cast import BUSY_TOOL, INTERACTIVE, UNATTENDED, WORST_HIT, Project, Tool
 from .sessions import session_events
 
 HISTORY = 7 * DAY
-INCIDENT_AFTER, INCIDENT_LASTS = 20_000, 3 * MINUTE
+INCIDENT_AFTER, INCIDENT_LASTS = 15_000, 3 * MINUTE
 
 _HOUR = 60 * MINUTE
 # Percent of the peak, by the local hour.
@@ -62,7 +62,7 @@ class Fleet:
     def _error_rate(self, tool: Tool, project: Project, time: int) -> float:
         since = time - self.start
         if tool.name == BUSY_TOOL.name and 0 <= since - INCIDENT_AFTER < INCIDENT_LASTS:
-            return 0.85 if project is WORST_HIT else 0.15
+            return 0.85 if project is WORST_HIT else 0.3
         return 0.5 if _PAST_INCIDENTS.get(-since // _HOUR) == tool.name else tool.error_rate
 
 
