@@ -124,12 +124,12 @@ def test_a_future_time_counts_as_now(trained):
 
 
 @pytest.mark.parametrize("ago", [16, 40, 55, 600])
-def test_an_old_incident_pages_nobody_though_it_looks_open(trained, ago):
-    trained.old(range(ago, ago + 4), 1000, 1000)
-    trained.wait(60)
-    trained.old([0], 1, 1)
-    trained.run(90, 100, 5)
-    assert trained.story == ([] if ago == 600 else ["history"])
+def test_an_old_incident_pages_nobody_though_it_looks_open(watcher, ago):
+    watcher.old(range(ago, ago + 4), 1000, 1000)
+    watcher.wait(60)
+    watcher.old([0], 1, 1)
+    watcher.run(90, 100, 5)
+    assert watcher.story == ([] if ago == 600 else ["history"])
 
 
 def test_an_incident_that_has_resolved_is_history_while_partitions_catch_up(watcher):
