@@ -37,7 +37,7 @@ def decode_event(raw: bytes) -> Event:
     # Each level takes two bytes, and none is in the output, which is most of what is large.
     if size > _SHALLOW and size - len(event.output or "") > _SHALLOW:
         _check_depth(raw)
-    if type(event.time) is int and event.time >= 0 and (event.tool_call_id or event.role != "tool_result"):
+    if type(event.time) is int and event.time >= SMALLEST_MS and (event.tool_call_id or event.role != "tool_result"):
         return event
     return event if _sound(event) else _judged(_loads(raw))
 
@@ -73,11 +73,12 @@ def result_size(event: Event) -> int:
 
 
 def _sound(event: Event) -> bool:
-    """Whether the event passes what the model checks beyond types and limits."""
+    """Whether the event passes what the model checks beyond types and limits. Its time is parsed only this once."""
     time = event.time
     if time is not None and not (type(time) is int and time >= SMALLEST_MS):
         try:
-            epoch_ms(time)
+            if (ms := epoch_ms(time)) >= SMALLEST_MS:  # a smaller one would pass for seconds
+                event.time = ms
         except ValueError:
             return False
     return event.tool_call_id is not None or event.role != "tool_result"
@@ -135,4 +136,6 @@ def _judged(message: object) -> Event:
 
 
 def _from_model(message: AgentMessage) -> Event:
-    return msgspec.convert(message, Event, from_attributes=True)
+    event = msgspec.convert(message, Event, from_attributes=True)
+    _sound(event)
+    return event

@@ -4,9 +4,8 @@ That books the same as pricing each: a turn is booked at what it raises its sess
 those rises add up to the rise of the whole stretch.
 """
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-
-from msgspec import Struct
 
 from stats.message import LARGEST_COUNT
 from stats.rates import Rates
@@ -16,7 +15,8 @@ if TYPE_CHECKING:
     from stats.session import Booking, Session, Slice
 
 
-class Stretch(Struct, gc=False):
+@dataclass(slots=True)  # its fields are quicker to set than a struct's
+class Stretch:
     terms: tuple[Any, ...]  # the quarter, model, provider, tier and labels
     slice: "Slice"
     slice_id: int
