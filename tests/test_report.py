@@ -35,7 +35,8 @@ def test_csv_adds_up_and_keeps_text_as_text(report, served_fleet):
     assert sum(int(row["unpriced_turns"]) for row in rows) == cost["unpriced_turns"] > 0
     assert {row["project"] for row in rows} >= {"'=1+1", "\\x1b[31mred", 'a"b,\\c\\nd', "größe", ""}
     assert "no price for zz-nobody-prices-this" in err
-    assert sum(int(line.split()[0]) for line in err.splitlines()) == cost["unpriced_turns"]
+    unpriced = [int(line.split()[0]) for line in err.splitlines() if "unpriced" in line]
+    assert sum(unpriced) == cost["unpriced_turns"]
 
     answer = served_fleet.ask("/v1/usage?by=project,usd,model&every=day&format=csv", **READER)
     assert (answer.headers["Content-Type"], answer.body.decode()) == ("text/csv; charset=utf-8", out)
@@ -55,6 +56,11 @@ def test_days_are_those_of_the_local_zone(served_fleet):
     usage = json.loads(agenttally("report", "--every", "day", "--format", "json", env=env).stdout)
     assert usage["rows"][0]["start"] == "2026-03-01T00:00:00+05:45"
     assert usage["total"] == served_fleet.fleet["stats"]
+
+
+def test_a_misspelt_label_is_named(report):
+    code, _, err = report("--by", "porject,project", "--where", "model:sample-large")
+    assert (code, err) == (0, "none of this usage has the label porject\n")
 
 
 def test_an_empty_range_is_a_heading(report):

@@ -66,6 +66,9 @@ def run(
         print(usage_csv(usage, query), end="")
     else:
         Console(width=_UNLIMITED).print(_table(usage, query))
+    for name in query.by:
+        if usage.rows and not any(row.group[name] for row in usage.rows):
+            say(f"none of this usage has {'a model' if name == 'model' else f'the label {name}'}")
     for row in models:
         if turns := Tally.of(row.stats).unpriced_turns:
             model = row.group["model"]
