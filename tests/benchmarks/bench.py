@@ -1,6 +1,7 @@
 """A broker and a worker to measure, and the worker's use of the machine."""
 
 import json
+import signal
 import tempfile
 import time
 import uuid
@@ -58,6 +59,15 @@ class Bench:
                 yield event
 
         produce(self.kafka, f"{self.prefix}.events", counted(), compression_type="lz4", linger_ms=20, **config)
+
+    @contextmanager
+    def held(self):
+        """The workers are frozen meanwhile, so that what is sent is a backlog. Keep it shorter than a group session."""
+        for running in self.workers:
+            running.process.send_signal(signal.SIGSTOP)
+        yield
+        for running in self.workers:
+            running.process.send_signal(signal.SIGCONT)
 
     def handled(self, seconds=0.02):
         messages = [message for message in self._consumer.consume(10_000, seconds) if message.key() == b"fleet"]

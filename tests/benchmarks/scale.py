@@ -40,9 +40,8 @@ def many_sessions(kafka, count):
 def long_session(kafka):
     def cost(events):
         before, sent = cpu_seconds(running), bench.sent
-        running.process.send_signal(signal.SIGSTOP)  # so that both runs meet a backlog
-        bench.send(events)
-        running.process.send_signal(signal.SIGCONT)
+        with bench.held():
+            bench.send(events)
         bench.catch_up()
         return (cpu_seconds(running) - before) / (bench.sent - sent) * 1e6
 

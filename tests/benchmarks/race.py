@@ -1,0 +1,48 @@
+"""Races the worker against Bytewax and Kafka Streams: python -m tests.benchmarks.race [--lean] [--events N] [--runs K]
+
+It needs the harness in ../shared/peers, to which it passes its arguments, and for Kafka Streams Maven and a JDK.
+"""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import platformdirs
+
+from tests.benchmarks.bench import broker
+from tests.processes import COMMAND
+
+PEERS = Path(__file__).resolve().parents[3] / "shared" / "peers"
+BUILT = platformdirs.user_cache_path("agenttally") / f"peers-{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def contenders():
+    flags = "--kafka $BOOTSTRAP --prefix $PREFIX --data-dir $DATA_DIR --prices $PRICES"
+    yield f"agenttally=exec {shlex.join(COMMAND)} worker {flags}"
+
+    python = BUILT / "bin" / "python"
+    if not (BUILT / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", BUILT], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", "bytewax[kafka]==0.21.1", "orjson", "psutil"], check=True)
+        (BUILT / "installed").touch()
+    yield f"bytewax={shlex.quote(str(python))} peer_bytewax.py"
+
+    jar = BUILT / "streams" / "peer.jar"
+    if not jar.exists() and shutil.which("mvn"):
+        pom = PEERS / "kafka-streams" / "pom.xml"
+        subprocess.run(["mvn", "-q", "-f", pom, f"-Dout={jar.parent}", "package"], check=True)
+    if jar.exists():
+        yield f"kafka-streams=java -XX:+UseSerialGC -Xms1g -Xmx1g -jar {shlex.quote(str(jar))}"
+
+
+if __name__ == "__main__":
+    if not PEERS.is_dir():
+        sys.exit(f"{PEERS} is absent; tests.benchmarks.shapes measures the worker alone")
+    racers = list(contenders())
+    with broker() as bootstrap:
+        race = [BUILT / "bin" / "python", "race.py", "--bootstrap", bootstrap, "--events", "900000", *sys.argv[1:]]
+        code = subprocess.run([*race, *racers], cwd=PEERS, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}).returncode
+    sys.exit(code)
