@@ -27,6 +27,7 @@ _READ_COMMITTED = 1
 _PARTITION_BYTES, _FETCH_BYTES = 1 << 20, 8 << 20  # a broker sends a larger first batch all the same
 _HEADER_BYTES = 64  # what an empty one takes in memory
 _WAIT_MS = 500
+_FETCH_GAP = 0.025  # when caught up, or a trickle of events would cost a fetch each
 _LEADERS_SECONDS = 3  # a deposed leader reports no error: it only has nothing new
 
 
@@ -76,6 +77,7 @@ class Reader:
         self.client = client
         self._positions: dict[TopicPartition, int] = {}
         self._fetches: dict[Address, asyncio.Task[None]] = {}
+        self._due: dict[Address, float] = {}
         self._fetched: dict[TopicPartition, Batch | Exception] = {}
         self._news = asyncio.Event()
         self._refresh: asyncio.Task[None] | None = None
@@ -133,6 +135,9 @@ class Reader:
         self._news.set()
 
     async def _fetch(self, leader: Address, offsets: dict[TopicPartition, int]) -> None:
+        if (pause := self._due.pop(leader, 0) - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
+        began = time.monotonic()
         try:
             answers = await _fetch(self.client, leader, offsets, _WAIT_MS)
         except Exception as error:
@@ -144,6 +149,8 @@ class Reader:
                 self._fail(partition, answer)
             elif answer.end > answer.start:
                 self._positions[partition], self._fetched[partition] = answer.end, answer
+        if all(isinstance(answer, Batch) and answer.end >= answer.log_end for answer in answers.values()):
+            self._due[leader] = began + _FETCH_GAP
         del self._fetches[leader]
         self._news.set()
 
