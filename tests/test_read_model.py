@@ -94,7 +94,7 @@ def test_nothing_is_given_out_while_the_topics_are_being_made_again(kafka, prefi
 
 def test_a_file_is_kept_only_for_its_generation_and_layout(tmp_path, monkeypatch):
     def found_on_opening(generation):
-        with closing(stores.Store(tmp_path / "it's", generation, ())) as store:
+        with closing(stores.Store(tmp_path / "it's [a]*" / "record=1", generation, ())) as store:
             found = store.read(lambda db: usage(db, UsageQuery())).total.turns, store.offsets
             write(store, usage=[usage_slice()])
         return found

@@ -7,6 +7,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -48,7 +49,7 @@ class Store:
         self._turn = threading.Condition()
         self._closed = self._damaged = False
         self._folder, self._lock = _claim(parent)
-        self._file = self._folder / "tally.duckdb"
+        self._file, self._inbox = self._folder / "tally.duckdb", self._folder.resolve() / "inbox.jsonl"
         self._written: dict[int, float] = {}  # when each week that awaits its roll-up was last written
         self.offsets: dict[tuple[str, int], int] = {}
         self.fleet: str | None = None
@@ -71,16 +72,16 @@ class Store:
 
     def write(self, batches: list[tuple[tuple[str, int], Batch]]) -> Writing:
         """Stores the rows with their offsets, or neither. A batch comes with its feed and its partition."""
-        writing = Writing(self._db, self._rules)
+        writing = Writing(self._db, self._rules, self._inbox)
         offsets = self.offsets | {place: batch.end for place, batch in batches}
-        with self._changing():
+        with self._changing(), ThreadPoolExecutor(1, "unpack") as unpacking:
             self._db.begin()
-            for feed, store in FEEDS.items():
-                records = itertools.chain.from_iterable(batch.records() for at, batch in batches if at[0] == feed)
-                while chunk := _chunk(records):
-                    # A record without a value only deletes a key, which the workers never do.
-                    if chunk := [record for record in chunk if record.value]:
-                        store(writing, chunk)
+            chunks = _chunks(batches)
+            coming = unpacking.submit(next, chunks, None)
+            while unpacked := coming.result():
+                coming = unpacking.submit(next, chunks, None)  # Python unpacks while DuckDB stores
+                feed, records = unpacked
+                FEEDS[feed](writing, records)
             fleet = writing.fleet.decode() if writing.fleet else self.fleet
             self._db.execute("UPDATE state SET offsets = ?, fleet = ?", [json.dumps(list(offsets.items())), fleet])
             self._db.commit()
@@ -141,8 +142,12 @@ class Store:
     def _changing(self) -> Iterator[None]:
         try:
             yield
-        except (duckdb.Error, UnicodeDecodeError) as error:
-            self.discard()
+        except (duckdb.Error, OSError, UnicodeDecodeError) as error:
+            if isinstance(error, duckdb.OutOfMemoryException):  # queries share the memory, and the file is not at fault
+                with suppress(duckdb.TransactionException):
+                    self._db.rollback()
+            else:
+                self.discard()
             raise Failure(f"cannot write the read model in {self._folder}: {_first_line(error)}") from None
 
     @contextmanager
@@ -165,6 +170,7 @@ class Store:
         # Small row groups, since the newest is written again at each checkpoint.
         file = str(self._file).replace("'", "''")
         self._db.execute(f"ATTACH '{file}' AS tally (TYPE duckdb, ROW_GROUP_SIZE 32768, STORAGE_VERSION 'latest')")
+        self._db.execute("SET allowed_paths = ?", [[str(self._inbox)]])
         self._db.execute("USE tally; SET enable_external_access = false")
 
     def _resume(self) -> bool:
@@ -207,6 +213,15 @@ def _claim(parent: Path) -> tuple[Path, FileLock]:
             lock.acquire(blocking=False)
             break
     return parent / str(number), lock
+
+
+def _chunks(batches: list[tuple[tuple[str, int], Batch]]) -> Iterator[tuple[str, list[Record]]]:
+    for feed in FEEDS:
+        records = itertools.chain.from_iterable(batch.records() for at, batch in batches if at[0] == feed)
+        while chunk := _chunk(records):
+            # A record without a value only deletes a key, which the workers never do.
+            if chunk := [record for record in chunk if record.value]:
+                yield feed, chunk
 
 
 def _chunk(records: Iterator[Record]) -> list[Record]:

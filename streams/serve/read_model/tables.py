@@ -8,6 +8,7 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stats.times import DAY, QUARTER
@@ -71,7 +72,6 @@ _ALERT = {
     **dict.fromkeys(["id", "kind", "state", "tool"], "VARCHAR"),
     **dict.fromkeys(["started_at", "resolved_at"], "TIMESTAMP"),
 }
-_PIECE = 25_000
 _SAME_FACET = "facets.labels = fresh.labels AND facets.model IS NOT DISTINCT FROM fresh.model"
 
 
@@ -81,6 +81,7 @@ class Writing:
 
     db: Database
     rules: Sequence[Relabel]
+    inbox: Path  # the one file that DuckDB may read
     fleet: bytes | None = None
     sessions: list[bytes] = field(default_factory=list)
     alerts: list[bytes] = field(default_factory=list)
@@ -157,7 +158,7 @@ def _stats(writing: Writing, records: list[Record]) -> None:
 
 
 def _minutes(writing: Writing, records: list[Record]) -> None:
-    source, lines = _lines(_newest(records))
+    source, lines = _lines(writing, _newest(records))
     new = f"SELECT epoch_ms((record ->> 'start')::TIMESTAMP) AS start, record FROM ({source})"
     writing.db.execute(
         f"DELETE FROM minutes WHERE start < $kept OR start IN (SELECT start FROM ({new}))",
@@ -169,7 +170,7 @@ def _minutes(writing: Writing, records: list[Record]) -> None:
 def _alerts(writing: Writing, records: list[Record]) -> None:
     newest = _newest(records)
     writing.alerts = [*writing.alerts, *newest.values()][-_MOST_NEWS:]
-    source, lines = _lines(newest, f"unnest(from_json(record, '{json.dumps(_ALERT)}')), record")
+    source, lines = _lines(writing, newest, f"unnest(from_json(record, '{json.dumps(_ALERT)}')), record")
     writing.db.execute(f"DELETE FROM alerts WHERE id IN (SELECT id FROM ({source}))", lines)
     columns = "id, kind, state = 'firing', epoch_ms(started_at), epoch_ms(resolved_at), tool, record"
     writing.db.execute(f"INSERT INTO alerts SELECT {columns} FROM ({source})", lines)
@@ -202,18 +203,20 @@ def _newest(records: list[Record]) -> dict[bytes | None, bytes]:
     return {record.key: value for record in records if (value := record.value)}
 
 
-def _lines(values: dict[bytes | None, bytes], columns: str = "record") -> tuple[str, dict[str, Any]]:
-    """SQL with a row for each `record`, and its parameters. DuckDB gives each piece a thread."""
-    records = list(values.values())
-    pieces = {f"at{at}": b"\n".join(records[at : at + _PIECE]).decode() for at in range(0, len(records), _PIECE)}
-    selects = [f"SELECT {columns} FROM (SELECT unnest(string_split(${name}, chr(10))) AS record)" for name in pieces]
-    return " UNION ALL ".join(selects), pieces
+def _lines(writing: Writing, values: dict[bytes | None, bytes], columns: str = "record") -> tuple[str, dict[str, Any]]:
+    """SQL with a row for each `record`, and its parameters. DuckDB reads a file twice as fast as a parameter."""
+    writing.inbox.touch()
+    with writing.inbox.open("r+b", buffering=2**20) as inbox:  # written over, since fresh pages are slow to get
+        inbox.writelines(value + b"\n" for value in values.values())
+        inbox.truncate()
+    records = "SELECT json::VARCHAR AS record FROM read_ndjson_objects($inbox, hive_partitioning = false)"
+    return f"SELECT {columns} FROM ({records})", {"inbox": str(writing.inbox)}
 
 
 def _stage(writing: Writing, values: dict[bytes | None, bytes], shape: dict[str, Any], columns: str) -> None:
     """Parses the records into the table `fresh`, and gives a number to each facet that is new."""
     db = writing.db
-    parsed, lines = _lines(values, f"record, unnest(from_json(record, '{json.dumps(shape)}'))")
+    parsed, lines = _lines(writing, values, f"record, unnest(from_json(record, '{json.dumps(shape)}'))")
     db.execute(
         f"""CREATE OR REPLACE TEMP TABLE fresh AS
         SELECT {session_id("session")} AS sid, session, model, labels::VARCHAR AS labels, {columns}
