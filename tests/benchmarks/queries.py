@@ -133,8 +133,8 @@ def measure(folder, kafka, slices, repeats):
                 assert answer.status == 200, answer.body
                 is_ready()
             times.sort()
-            median, p95 = times[len(times) // 2], times[-1 - len(times) // 20]
-            print(f"{title:30} median {median * 1000:5.0f} ms, p95 {p95 * 1000:5.0f} ms, of {len(times)}", flush=True)
+            median, slowest = times[len(times) // 2] * 1000, times[-1] * 1000
+            print(f"{title:30} median {median:5.0f} ms, slowest {slowest:5.0f} ms, of {len(times)}", flush=True)
         size = sum(file.stat().st_size for file in (folder / "served").rglob("*"))
         print(f"at most {peak / 1e6:,.0f} MB in memory, {size / 1e6:,.0f} MB on disk")
         server.stop()

@@ -45,11 +45,11 @@ class Selection:
         """The matching rows of `slices` or `tool_slices` in these quarter hours, with `grp`."""
         return self._chosen(f"(FROM {table} WHERE quarter >= {first:d} AND quarter < {end:d} AND {self.of_sessions()})")
 
-    def sums(self, table: str, first: int, end: int, cuts: Sequence[int] = ()) -> str:
+    def sums(self, table: str, first: int, end: int, cuts: Sequence[int] = (), *, facets: bool = False) -> str:
         """Fewer rows that add up to the same between any two cuts, and tell no sessions apart."""
         if self._sessions is not None:
             return self.rows(table, first, end)
-        return self._chosen(rollups.summed(self._db, table, first, end, facets=self.needed, cuts=cuts))
+        return self._chosen(rollups.summed(self._db, table, first, end, facets=facets or self.needed, cuts=cuts))
 
     def _chosen(self, rows: str) -> str:
         if self.needed:

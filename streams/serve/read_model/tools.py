@@ -17,9 +17,8 @@ def tool(db: Database, name: str, query: FilterQuery, now: int) -> Tool:
     selection = Selection(db, query.where)
     db.execute(
         f"""CREATE TEMP TABLE uses AS
-        SELECT facet, sid, min(quarter) AS quarter, sum(calls)::BIGINT AS calls, sum(errors)::BIGINT AS errors,
-            sum(result_bytes) AS result_bytes
-        FROM {selection.rows("tool_slices", first, end)} WHERE tool = ? GROUP BY facet, sid""",
+        SELECT facet, sum(calls) AS calls, sum(errors) AS errors, sum(result_bytes) AS result_bytes
+        FROM {selection.sums("tool_slices", first, end, facets=True)} WHERE tool = ? GROUP BY facet""",
         [name],
     )
     totals = db.execute("SELECT sum(calls), sum(errors), sum(result_bytes) FROM uses").fetchall()[0]
@@ -33,21 +32,20 @@ def tool(db: Database, name: str, query: FilterQuery, now: int) -> Tool:
         minutes=_by_minute(db, name, since, until),
         models=shares.pop("model", []),
         labels=shares,
-        sessions=_by_session(db),
+        sessions=_by_session(db, name, selection.rows("tool_slices", first, end)),
     )
 
 
 def _by_tag(db: Database) -> dict[str, list[ToolShare]]:
     found = db.execute(f"""
-        WITH used AS (SELECT facet, sum(calls) AS calls, sum(errors) AS errors FROM uses GROUP BY facet),
-        names AS (
-            (SELECT name FROM tags SEMI JOIN used USING (facet) GROUP BY name ORDER BY count(*) DESC, name
+        WITH names AS (
+            (SELECT name FROM tags SEMI JOIN uses USING (facet) GROUP BY name ORDER BY count(*) DESC, name
                 LIMIT {_MOST_LABELS})
             UNION SELECT 'model'
         ),
         sums AS (
             SELECT name, value, sum(calls) AS calls, sum(errors) AS errors
-            FROM used CROSS JOIN names LEFT JOIN tags USING (facet, name) GROUP BY name, value
+            FROM uses CROSS JOIN names LEFT JOIN tags USING (facet, name) GROUP BY name, value
         )
         SELECT *, row_number() OVER (PARTITION BY name ORDER BY errors DESC, calls DESC, value) AS place
         FROM sums QUALIFY place <= {_LISTED} ORDER BY name, place
@@ -58,11 +56,20 @@ def _by_tag(db: Database) -> dict[str, list[ToolShare]]:
     return shares
 
 
-def _by_session(db: Database) -> list[ToolShare]:
-    worst = db.execute(f"""
-        SELECT sid, min(quarter), sum(calls), sum(errors) FROM uses GROUP BY sid
-        ORDER BY sum(errors) DESC, sum(calls) DESC, sid LIMIT {_LISTED}
-    """).fetchall()
+def _by_session(db: Database, name: str, rows: str) -> list[ToolShare]:
+    """Few rows have an error, so those say which sessions are worth summing, unless too few have failed."""
+    db.execute(
+        f"""CREATE TEMP TABLE failing AS
+        SELECT sid, sum(errors)::BIGINT AS errors FROM {rows} WHERE errors > 0 AND tool = ? GROUP BY sid""",
+        [name],
+    )
+    most = db.execute(f"SELECT errors FROM failing ORDER BY errors DESC LIMIT {_LISTED}").fetchall()
+    worth = f"sid IN (SELECT sid FROM failing WHERE errors >= {most[-1][0]:d})" if len(most) == _LISTED else "true"
+    worst = db.execute(
+        f"""SELECT sid, min(quarter), sum(calls), sum(errors) FROM {rows} WHERE tool = ? AND {worth} GROUP BY sid
+        ORDER BY sum(errors) DESC, sum(calls) DESC, sid LIMIT {_LISTED}""",
+        [name],
+    ).fetchall()
     named = " UNION ALL ".join(
         f"(SELECT sid, session FROM slices WHERE quarter = {quarter} AND sid = {sid}::UBIGINT LIMIT 1)"
         for sid, quarter, _, _ in worst
