@@ -2,6 +2,7 @@
 
 import csv
 import re
+import tomllib
 import uuid
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
@@ -10,6 +11,7 @@ import pytest
 from confluent_kafka import Producer
 from playwright.sync_api import expect
 
+from streams.alert_settings import Budget
 from streams.kafka.embedded import free_port
 from tests.browsing import chromium, prefix_proxy, visit
 from tests.processes import eventually, worker
@@ -306,3 +308,10 @@ def test_a_page_goes_live_from_empty_and_outlasts_its_server(browser, kafka, pre
             page.clock.set_system_time(datetime.now(UTC) + timedelta(minutes=1))
             page.get_by_role("link", name="Overview").click()
             expect(page.get_by_text("Counting has stopped")).to_be_visible()
+
+
+def test_with_no_alerts_or_budgets_the_view_says_how_to_set_one(browser, server):
+    with visit(browser, server.url, "#/alerts") as page:
+        expect(page.get_by_text("Nothing is firing.")).to_be_visible()
+        (budget,) = tomllib.loads(page.locator("pre").inner_text())["budgets"]
+        assert Budget(**budget).limit == 500_000_000

@@ -4,12 +4,14 @@ import os
 import signal
 import threading
 from contextlib import ExitStack
+from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import Option
 
+from streams.alert_settings import Budget
 from streams.cli.terminal import say
 from streams.errors import Failure
 from streams.settings import Settings
@@ -17,6 +19,11 @@ from streams.settings import Settings
 Demo = Annotated[bool, Option("--demo", help="Run a made-up fleet in a throw-away folder.")]
 
 PREFIX = "agenttally-demo"
+BUDGETS = (
+    Budget(per="day", usd=Decimal(400)),
+    Budget(per="month", usd=Decimal(9000)),
+    Budget(label="team", per="month", usd=Decimal(2000)),
+)
 
 
 def demo_settings(
@@ -36,6 +43,8 @@ def demo_settings(
         "data_dir": Path(folder),
         "prefix": prefix,
         "events_topic": events_topic or f"{prefix}.events",
+        "budgets": BUDGETS,
+        "notify": (),  # a made-up incident must not page real people
     }
     if settings.kafka is None:
         from streams.kafka.embedded import free_port

@@ -28,8 +28,18 @@ export async function request(path, parameters, signal) {
   return answer;
 }
 
-/** The queries of one refresh, which are called off together. */
-export function queries(signal) {
-  const get = async (path, parameters = {}) => (await request(path, parameters, signal)).json();
-  return { get, usage: (parameters) => get("usage", { tz: ZONE, tools: false, ...parameters }) };
+/** The queries of one refresh, which are called off together. At most `lanes` of them are under way at once. */
+export function queries(signal, lanes = Infinity) {
+  const queued = [];
+  async function get(path, parameters = {}) {
+    if (lanes-- <= 0) await new Promise((go) => queued.push(go));
+    try {
+      return await (await request(path, parameters, signal)).json();
+    } finally {
+      lanes++;
+      queued.shift()?.();
+    }
+  }
+  // Without tools and the count of sessions, the server answers from its roll-ups.
+  return { get, usage: (parameters) => get("usage", { tz: ZONE, tools: false, sessions: false, ...parameters }) };
 }

@@ -6,6 +6,7 @@ import { PERIODS } from "./periods.js";
 
 const TOP = 10;
 const MOST_TICKS = 8;
+const INCIDENT = { name: "Incident", colour: "incident" };
 let cursor = { id: null, index: 0 };
 
 function point(id, index) {
@@ -16,9 +17,9 @@ function point(id, index) {
 
 /**
  * series: [{name, colour, href}]; columns: [{start, end, values, texts, total}], with a value and a text for each
- * series; axis(value, step) words a grid line; onPick(column) is for a click or Enter.
+ * series; axis(value, step) words a grid line; onPick(column) is for a click or Enter; incidents: [{start, end}].
  */
-export function columnChart({ id, label, every, series, columns, axis, onPick, empty, height = 230 }) {
+export function columnChart({ id, label, every, series, columns, axis, onPick, empty, incidents = [], height = 230 }) {
   const highest = Math.max(0, ...columns.map((column) => sum(column.values)));
   if (!highest) return h("p.nothing", null, empty);
   const step = roundStep(highest / 4);
@@ -28,6 +29,13 @@ export function columnChart({ id, label, every, series, columns, axis, onPick, e
   const levels = Array.from({ length: lines + 1 }, (_, line) => line * step);
   const at = cursor.id === id && cursor.index < columns.length ? cursor.index : null;
   const within = (index) => Math.max(0, Math.min(columns.length - 1, index));
+
+  const during = (column, { start, end }) => column.end > start && column.start <= end;
+  const bands = incidents.flatMap((incident) => {
+    const [first, last] = [columns.findIndex((column) => during(column, incident)), columns.findLastIndex((column) => during(column, incident))];
+    return first < 0 ? [] : { x: x(first), width: x(last + 1 - first) };
+  });
+  const marked = at !== null && incidents.some((incident) => during(columns[at], incident));
 
   function under(event) {
     const { left, width } = event.currentTarget.getBoundingClientRect();
@@ -73,16 +81,19 @@ export function columnChart({ id, label, every, series, columns, axis, onPick, e
         svg("line", { class: "grid", x2: "100%", y1: y(level), y2: y(level) }),
         svg("text", { class: "level", x: -8, y: y(level) + 4 }, axis(level, step)),
       ]),
+      bands.map((band) =>
+        svg("g", { class: "incident" }, svg("rect", { class: "band", ...band, y: TOP - 5, height: height + 5 }), svg("rect", { ...band, y: TOP - 8, height: 3 })),
+      ),
       at !== null && svg("rect", { class: "cursor", x: x(at), width: x(1), y: TOP, height }),
       svg("g", { class: "columns" }, columns.map(stack)),
       ticks(columns, every).map((index, nth) =>
         svg("text", { class: `tick tick-${nth % 2}`, x: x(index + 0.5), y: y(0) + 18 }, PERIODS[every].tick(columns[index].start)),
       ),
     ),
-    h("div.reading", { role: "status", ...beside }, at !== null && reading(columns[at], series, every)),
+    h("div.reading", { role: "status", ...beside }, at !== null && reading(columns[at], series, every), marked && h("p", null, swatch(INCIDENT.colour), INCIDENT.name)),
   );
   const key = ({ name, colour, href }) => h("li", { "data-key": name }, h(href ? "a" : "span", { href }, swatch(colour), h("bdi", null, name)));
-  return h("div.chart", { "data-key": id }, plot, h("ul.legend", null, series.map(key)));
+  return h("div.chart", { "data-key": id }, plot, h("ul.legend", null, series.map(key), bands.length > 0 && key(INCIDENT)));
 }
 
 const swatch = (colour) => h("i.swatch", { class: colour });

@@ -15,6 +15,9 @@ export function dollars(micro, decimals = micro > 0 && micro < 100_000 ? 4 : 2) 
   return `$${count(BigInt(digits.slice(0, -6)))}${decimals ? "." : ""}${digits.slice(-6).slice(0, decimals)}`;
 }
 
+/** For a forecast, whose cents would be noise. */
+export const roughDollars = (micro) => dollars(micro, micro < 1e8 ? 2 : 0);
+
 export const microUsd = (stats) => stats.cost?.micro_usd ?? 0;
 export const unpricedTurns = (stats) => stats.cost?.unpriced_turns ?? stats.turns;
 export const tokens = (stats) => stats.input_tokens + stats.output_tokens;

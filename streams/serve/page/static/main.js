@@ -1,16 +1,19 @@
 // Holds the page's state, and redraws it when the URL, the live connection or a query changes it.
 
+import { MOST_ALERTS, alertBanners, firing } from "./alerts.js";
 import { queries, token } from "./api.js";
 import { h, patch } from "./dom.js";
 import { follow } from "./live.js";
 import { banner, notices } from "./notices.js";
-import { paced } from "./pacing.js";
+import { BRISK, STEADY, paced } from "./pacing.js";
 import { MINUTE, chosenRange } from "./periods.js";
 import { here } from "./place.js";
 import { loadMadeUp, loadScope } from "./scope.js";
 import { shell } from "./shell.js";
 import { toolbar } from "./toolbar.js";
+import { alerts } from "./views/alerts.js";
 import { attention } from "./views/attention.js";
+import { headline, loadHeadline } from "./views/headline.js";
 import { overview } from "./views/overview.js";
 import { session } from "./views/session.js";
 import { sessions } from "./views/sessions.js";
@@ -18,73 +21,98 @@ import { tool } from "./views/tool.js";
 import { tools } from "./views/tools.js";
 import { failure, firstEvent, tokenPrompt, waiting } from "./views/welcome.js";
 
-// A view is {title(place), ranged, load(scope), draw(data, scope, state)}. The second of a pair is for a named one.
+// A view is {title(place), ranged, load(scope), draw(data, scope, state), pace?(scope)}. The second of a pair is for a named one.
 const VIEWS = new Map([
   ["tools", [tools, tool]],
   ["sessions", [sessions, session]],
+  ["alerts", [alerts, alerts]],
   ["attention", [attention, attention]],
 ]);
 const viewAt = (place) => VIEWS.get(place.view)?.[place.name ? 1 : 0] ?? overview;
 
-const state = { connection: "opening", fleet: null, status: null, waitingSince: 0, madeUp: null, loading: true };
-let shown = null; // {scope, data}
-let error = null;
+// Of the browser's six connections and the server's three query threads, this leaves some to the headline.
+const BACKGROUND_LANES = 2;
+const UNLOADED = { shown: null, headline: null, alerts: null }; // `shown` is {scope, data, madeUp}
+
+const state = { connection: "opening", fleet: null, status: null, waitingSince: 0, loading: true, ...UNLOADED };
+const errors = new Map(); // by the name of what could not be loaded
 let tokenRefused = false;
 let path = here().path;
 let disconnect = () => {};
 const heard = new Set(); // which of "fleet" and "status" this connection has brought
 
-const refresh = paced(async (signal) => {
-  const { connection, fleet, status } = state;
-  // With Kafka away a server is not ready, yet may have figures to give.
-  if (connection !== "live" || heard.size < 2 || (!status.ready && status.kafka)) return;
-  try {
-    const scope = await loadScope(queries(signal), here(), fleet);
-    const [data, madeUp] = await Promise.all([viewAt(scope.place).load(scope), loadMadeUp(scope)]);
-    signal.throwIfAborted();
-    [shown, error, state.madeUp] = [{ scope, data }, null, madeUp];
-  } catch (failed) {
-    if (signal.aborted) return;
-    if (failed.status === 401) return lock();
-    if (failed.status === 503) shown = null;
-    else if (state.connection === "live") error = failed;
-    if (!(failed.status < 500)) setTimeout(refresh.soon, 3000);
-  }
-  state.loading = false;
-  draw();
-});
+/** Keeps `state[name]` loaded, at a pace of its own. */
+function loader(name, load, pace) {
+  const refresh = paced(async (signal) => {
+    const { connection, status } = state;
+    // With Kafka away a server is not ready, yet may have figures to give.
+    if (connection !== "live" || heard.size < 2 || (!status.ready && status.kafka)) return;
+    try {
+      const loaded = await load(signal);
+      if (signal.aborted || state.connection === "locked") return;
+      state[name] = loaded;
+      errors.delete(name);
+    } catch (failed) {
+      if (signal.aborted || state.connection === "locked") return;
+      if (failed.status === 401) return lock();
+      if (failed.status === 503) state[name] = null;
+      else if (state.connection === "live") errors.set(name, failed);
+      if (!(failed.status < 500)) setTimeout(refresh.soon, 3000);
+    }
+    if (name === "shown") state.loading = false;
+    draw();
+  }, pace);
+  return refresh;
+}
 
-function content(found) {
+async function loadView(signal) {
+  const scope = await loadScope(queries(signal, state.loading ? Infinity : BACKGROUND_LANES), here(), state.fleet);
+  const [data, madeUp] = await Promise.all([viewAt(scope.place).load(scope), loadMadeUp(scope)]);
+  return { scope, data, madeUp };
+}
+
+const viewPace = () => (state.shown && !errors.size && viewAt(state.shown.scope.place).pace?.(state.shown.scope)) || STEADY;
+const figures = [
+  loader("headline", (signal) => viewAt(here()) === overview && loadHeadline(queries(signal), here(), state.fleet), () => BRISK),
+  loader("shown", loadView, viewPace),
+];
+const alertList = loader("alerts", async (signal) => (await queries(signal).get("alerts", { limit: MOST_ALERTS })).alerts, () => STEADY);
+
+function content(found, open) {
   if (state.connection === "locked") return tokenPrompt(tokenRefused, connect);
   const place = here();
   const view = viewAt(place);
   const banners = found.filter((notice) => notice.urgent || view === overview).map(banner);
-  const top = h("div.notices", { "aria-label": "Notices", role: "region" }, banners);
-  const current = shown?.scope.place.path === place.path && shown;
+  // The view of alerts begins with those that are firing.
+  const top = h("div.notices", { "aria-label": "Notices", role: "region" }, view !== alerts && alertBanners(open), banners);
+  const current = state.shown?.scope.place.path === place.path && state.shown;
   if (current && view === overview && !current.scope.fleet.events) return [top, firstEvent()];
   const range = view.ranged && state.fleet && chosenRange(place.query, state.fleet.last_time);
-  const body = error ? failure(error) : current ? view.draw(current.data, current.scope, state) : waiting();
+  const error = errors.get("shown") ?? errors.get("headline");
+  const tiles = view === overview && state.headline && state.fleet.events > 0 && headline(state.headline, current?.data, state);
+  const body = error ? failure(error) : [tiles, current ? view.draw(current.data, current.scope, state) : waiting()];
   return [toolbar(view.title(place), range), top, h("div.view", { "data-key": place.path }, body)];
 }
 
 function draw() {
-  const found = notices(state);
+  const [found, open] = [notices(state, errors.get("alerts")), firing(state.alerts)];
   document.title = `${viewAt(here()).title(here())} · agenttally`;
-  patch(document.getElementById("page"), shell(state, found.length, content(found)));
+  patch(document.getElementById("page"), shell(state, { attention: found.length, alerts: open.length }, content(found, open)));
 }
 
 function onEvent(name, data) {
+  if (name === "alert") return alertList.soon();
   if (name !== "fleet" && name !== "status") return;
   const opened = !heard.has(name) || (name === "status" && data.ready !== state.status.ready);
   heard.add(name);
   if (name === "fleet" || !state.status?.lag) state.waitingSince = Date.now();
   // While a server catches up, its status has no figures: the last known ones stand.
-  const figures = name === "status" && !data.ready && data.kafka && state.status;
-  const known = figures && { active_sessions: figures.active_sessions, unpriced: figures.unpriced };
+  const last = name === "status" && !data.ready && data.kafka && state.status;
+  const known = last && { active_sessions: last.active_sessions, unpriced: last.unpriced };
   Object.assign(state, { connection: "live", [name]: { ...data, ...known } });
+  if (opened) for (const refresh of [...figures, alertList]) refresh.now();
+  else if (name === "fleet") for (const refresh of figures) refresh.soon();
   draw();
-  if (opened) refresh.now();
-  else if (name === "fleet") refresh.soon();
 }
 
 function onLoss(failed) {
@@ -98,8 +126,8 @@ function lock() {
   disconnect();
   tokenRefused = Boolean(token.get());
   token.forget();
-  shown = null;
-  Object.assign(state, { connection: "locked", fleet: null, status: null, madeUp: null, loading: false });
+  errors.clear();
+  Object.assign(state, { connection: "locked", fleet: null, status: null, loading: false, ...UNLOADED });
   draw();
   document.querySelector("input").select();
 }
@@ -114,9 +142,10 @@ function connect() {
 
 addEventListener("hashchange", () => {
   const moved = path !== here().path;
-  [path, error, state.loading] = [here().path, null, state.connection === "live"];
+  [path, state.loading] = [here().path, state.connection === "live"];
+  for (const name of ["shown", "headline"]) errors.delete(name);
   draw();
-  refresh.now();
+  for (const refresh of figures) refresh.now();
   if (moved) scrollTo(0, 0);
   if (moved) document.querySelector("h1").focus({ preventScroll: true });
 });
@@ -124,6 +153,6 @@ addEventListener("redraw", draw);
 document.addEventListener("visibilitychange", connect);
 // Time passes without events too: a stall is noticed, and today becomes yesterday.
 setInterval(() => document.hidden || draw(), 5000);
-setInterval(refresh.soon, MINUTE);
+for (const refresh of [...figures, alertList]) setInterval(refresh.soon, MINUTE);
 draw();
 connect();

@@ -1,10 +1,11 @@
 // Runs one refresh at a time, and rests between two so that open pages leave the server to its senders.
 
-const LEAST_REST_MS = 500;
-const REST_PER_WORK = 4; // a slow server gets a longer rest
-const LONGEST_REST_MS = 30_000;
+// A slow server gets a longer rest: `perWork` times as long as the refresh took, within these bounds in milliseconds.
+export const BRISK = { least: 150, perWork: 2, most: 10_000 };
+export const STEADY = { least: 500, perWork: 4, most: 30_000 };
+export const SELDOM = { least: 500, perWork: 40, most: 300_000 };
 
-export function paced(refresh) {
+export function paced(refresh, pace) {
   let running = null;
   let resting = null;
   let wanted = false;
@@ -15,7 +16,8 @@ export function paced(refresh) {
     running = new AbortController();
     const began = performance.now();
     await refresh(running.signal);
-    const rest = Math.min(LONGEST_REST_MS, Math.max(LEAST_REST_MS, REST_PER_WORK * (performance.now() - began)));
+    const { least, perWork, most } = pace();
+    const rest = Math.min(most, Math.max(least, perWork * (performance.now() - began)));
     restFor(running.signal.aborted ? 0 : rest);
     running = null;
   }

@@ -43,12 +43,19 @@ export const PERIODS = {
   },
 };
 
-const hourAhead = (now) => new Date(+PERIODS.hour.floor(now) + HOUR);
+export const RECENT_MINUTES = 5; // as for active sessions
+export const recentStart = (now) => PERIODS.minute.floor(new Date(now - (RECENT_MINUTES - 1) * MINUTE));
+
+function latest(length, every) {
+  const { floor, next } = PERIODS[every];
+  return (now) => [new Date(next(floor(now)) - length), next(floor(now))];
+}
 const lastDays = (days) => (now) => [midnight(now, 1 - days), midnight(now, 1)];
 
 export const RANGES = new Map([
+  ["1h", { name: "Last hour", span: latest(HOUR, "15m") }],
   ["today", { name: "Today", span: lastDays(1) }],
-  ["24h", { name: "Last 24 hours", span: (now) => [new Date(hourAhead(now) - DAY), hourAhead(now)] }],
+  ["24h", { name: "Last 24 hours", span: latest(DAY, "hour") }],
   ["7d", { name: "Last 7 days", span: lastDays(7) }],
   ["30d", { name: "Last 30 days", span: lastDays(30) }],
   ["month", { name: "This month", span: (now) => [firstOfMonth(now), firstOfMonth(now, 1)] }],

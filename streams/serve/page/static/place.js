@@ -35,6 +35,9 @@ export function linkTo(view, name = null, changes = {}) {
   return hash(name === null ? view : `${view}/${encodeURIComponent(name)}`, kept, changes);
 }
 
+/** Without the reader's range and filters, which could hide what the link is about. */
+export const freshLink = (view, name, changes) => linkTo(view, name, { ...Object.fromEntries(SHARED.map((key) => [key, null])), ...changes });
+
 export const filter = (name, value) => `${name}:${value ?? ""}`;
 
 /** Narrows to one value. Any other value of that name goes, as the API would read two as "either". */

@@ -6,7 +6,7 @@ import { plural, spend } from "./format.js";
 import { ZONE } from "./periods.js";
 import { here, linkTo } from "./place.js";
 
-const TABS = [["", "Overview"], ["tools", "Tools"], ["sessions", "Sessions"], ["attention", "Attention"]];
+const TABS = [["", "Overview"], ["tools", "Tools"], ["sessions", "Sessions"], ["alerts", "Alerts"], ["attention", "Attention"]];
 const CONNECTIONS = { opening: "Connecting", live: "Live", lost: "Offline", locked: "Locked" };
 const THEME_KEY = "agenttally.theme";
 
@@ -25,14 +25,14 @@ function forgetToken() {
   location.reload();
 }
 
-export function shell({ connection, fleet, status, madeUp, loading }, attention, content) {
+export function shell({ connection, fleet, status, shown, loading }, counts, content) {
   const complete = fleet && status && (status.ready || !status.kafka);
   const tab = ([view, name]) =>
     h(
       "a",
       { href: linkTo(view), "aria-current": here().view === view && "page" },
       name,
-      view === "attention" && attention > 0 && h("span.count", null, attention),
+      counts[view] > 0 && h("span.count", { class: view }, counts[view]),
     );
   const header = h(
     "header.top",
@@ -43,7 +43,7 @@ export function shell({ connection, fleet, status, madeUp, loading }, attention,
     h(
       "div.state",
       null,
-      madeUp && h("span.made-up", { title: "Labelled demo=made-up" }, madeUp),
+      shown?.madeUp && h("span.made-up", { title: "Labelled demo=made-up" }, shown.madeUp),
       complete && fleet.events > 0 && h("span.running", null, "All time ", h("b", null, spend(fleet.stats))),
       h("span.connection", { class: connection, role: "status" }, CONNECTIONS[connection]),
       h("button.theme", { onclick: switchTheme, "aria-label": "Switch between light and dark" }),

@@ -11,6 +11,7 @@ import { datesOf } from "../toolbar.js";
 
 const COLOURS = 7;
 const PANELS = 3;
+const [COLUMNS, PHONE_COLUMNS] = [200, 60];
 const [FEW_ROWS, MANY_ROWS] = [6, 100];
 
 const dollarAxis = (micro, step) => dollars(micro, step >= 1e6 ? 0 : step >= 1e4 ? 2 : step >= 100 ? 4 : 6);
@@ -22,8 +23,9 @@ const MEASURES = {
 const among = (options, wanted, usual = options[0]) => (options.includes(wanted) ? wanted : usual);
 
 export async function loadTimeline({ ask, place, range, within, dimensions }) {
-  const periods = periodsFor(range, 200);
-  const every = among(periods, place.query.get("every"), periods[0] === "15m" && range.key ? "hour" : periods[0]);
+  const periods = periodsFor(range, COLUMNS);
+  const [finest] = periodsFor(range, innerWidth < 640 ? PHONE_COLUMNS : COLUMNS);
+  const every = among(periods, place.query.get("every"), finest === "15m" && range.key && range.key !== "1h" ? "hour" : finest);
   const query = { ...within, every, by: among(dimensions, place.query.get("stack")), top: COLOURS };
   return { query, periods, ...(await ask.usage(query)) };
 }

@@ -1,27 +1,47 @@
 // One tool: when it fails, and where its errors gather.
 
+import { MOST_ALERTS, alertTable, spanOf } from "../alerts.js";
 import { columnChart } from "../chart.js";
 import { h } from "../dom.js";
-import { bytes, compact, count, day, percent, plural } from "../format.js";
+import { bytes, clock, compact, count, day, moment, percent, plural, sum } from "../format.js";
+import { SELDOM, STEADY } from "../pacing.js";
 import { barred, card, choice, errorRate, groupName, nameLink, table, tile, tiles } from "../parts.js";
-import { HOUR, PERIODS, ZONE, buckets } from "../periods.js";
+import { DAY, HOUR, MINUTE, PERIODS, RECENT_MINUTES, ZONE, buckets, recentStart } from "../periods.js";
 import { changed, go, linkTo, narrowed } from "../place.js";
 import { datesOf } from "../toolbar.js";
 import { loadTools } from "./tools.js";
 
+const QUARTER = PERIODS["15m"];
 const SERIES = [{ name: "Failed", colour: "failed" }, { name: "Other calls", colour: "succeeded" }];
 
 export const tool = {
   title: (place) => place.name,
   ranged: true,
+  // Errors by session have no roll-up, so a long range reads every slice in it.
+  pace: ({ range }) => (range.key === "all" || range.until - range.since > 8 * DAY ? SELDOM : STEADY),
 
   async load(scope) {
     const { ask, place, within } = scope;
-    const [detail, history] = await Promise.all([ask.get(`tools/${encodeURIComponent(place.name)}`, { ...within, tz: ZONE }), loadTools(scope)]);
-    return { detail, history };
+    const detailOf = (query) => ask.get(`tools/${encodeURIComponent(place.name)}`, { ...query, tz: ZONE });
+    const [detail, history, { alerts }] = await Promise.all([
+      detailOf(within),
+      loadTools(scope),
+      ask.get("alerts", { tool: place.name, since: within.since, limit: MOST_ALERTS }),
+    ]);
+    // Over the whole range, ordinary errors would drown those of an incident.
+    const wanted = (alert) => (place.query.has("incident") ? alert.id === place.query.get("incident") : alert.state === "firing");
+    const incident = spikesIn(scope.range, place.name, alerts).find(wanted);
+    const quarters = incident && { since: QUARTER.floor(spanOf(incident).start), until: QUARTER.next(QUARTER.floor(spanOf(incident).end)) };
+    const gathered = incident ? await detailOf({ ...within, ...quarters }) : detail;
+    return { detail, history, alerts, quarters, gathered, loaded: Date.now() };
   },
 
-  draw({ detail, history }, { place, range, dimensions }) {
+  draw({ detail, history, alerts, quarters, gathered, loaded }, { place, range, dimensions, fleet }, state) {
+    // The page's own list of alerts is the newer, but may not reach as far back.
+    const known = new Map([...alerts, ...(state.alerts ?? [])].map((alert) => [alert.id, alert]));
+    const spikes = spikesIn(range, place.name, [...known.values()]);
+    const incidents = spikes.map(spanOf);
+    const behind = state.fleet.events !== fleet.events && Date.now() - loaded > MINUTE / 2;
     const { calls, errors, result_bytes } = detail;
     const shows = place.query.get("show") === "rate" ? "rate" : "calls";
     const measure = choice("Measure", [["calls", "Calls"], ["rate", "Error rate"]], shows, (show) => ({ show }));
@@ -31,20 +51,44 @@ export const tool = {
       tile("Calls", count(calls)),
       tile("Errors", count(errors)),
       tile("Error rate", errorRate(errors, calls)),
+      range.until > loaded && recentTile(detail.minutes, loaded),
       tile("Fed to the context", bytes(result_bytes)),
     );
     return [
-      h("section.card", null, figures),
+      h("section.card", null, figures, behind && h("p.summary", null, `As of ${clock(loaded)}. A shorter range is updated more often.`)),
       h(
         "div.panels",
         null,
-        callsCard(range.name, measure, periods, shows, { id: "calls", every: history.every, onPick }),
-        byMinute(detail.minutes, range, shows),
+        callsCard(range.name, measure, periods, shows, { id: "calls", every: history.every, onPick, incidents }),
+        byMinute(detail.minutes, range, shows, incidents),
       ),
-      errors > 0 && [h("h2.section", null, "Where the errors gather"), h("div.panels.gatherings", null, gatherings(detail, dimensions))],
+      errors > 0 && [gatheringsHeading(quarters), h("div.panels.gatherings", null, gatherings(gathered, dimensions))],
+      spikes.length > 0 && card("Incidents", h("span.note", null, "Whole fleet"), alertTable(spikes)),
     ];
   },
 };
+
+const spikesIn = ({ since, until }, name, alerts) =>
+  alerts
+    .filter((alert) => alert.kind === "tool_error_spike" && alert.tool === name && spanOf(alert).start < until && spanOf(alert).end >= since)
+    .sort((a, b) => spanOf(b).start - spanOf(a).start);
+
+function recentTile(minutes, now) {
+  const recent = minutes.filter(({ start }) => new Date(start) >= recentStart(now));
+  const total = (field) => sum(recent.map((minute) => minute[field]));
+  return tile("Error rate now", errorRate(total("errors"), total("calls")), `whole fleet, ${RECENT_MINUTES} min`);
+}
+
+const gatheringsHeading = (quarters) =>
+  h(
+    "div.section",
+    null,
+    h("h2", null, "Where the errors gather"),
+    quarters && [
+      h("span.note", null, `around the incident, ${moment(quarters.since)} to ${(quarters.until - quarters.since < DAY ? clock : moment)(quarters.until)}`),
+      h("a", { href: changed({ incident: "none" }) }, "Whole range"),
+    ],
+  );
 
 function callsCard(label, actions, periods, shows, chart) {
   const rate = shows === "rate";
@@ -59,13 +103,13 @@ function callsCard(label, actions, periods, shows, chart) {
   return card(label, actions, columnChart({ label, columns, height: 170, ...look, ...chart }));
 }
 
-function byMinute(minutes, range, shows) {
+function byMinute(minutes, range, shows, incidents) {
   if (!minutes.length) return null;
   const latest = new Date(minutes.at(-1).start);
   const until = PERIODS.minute.next(latest);
   const since = new Date(Math.max(range.since, until - 2 * HOUR));
   const periods = buckets({ since, until }, "minute", minutes).map((minute) => ({ ...minute.rows[0], ...minute }));
-  return callsCard(`By the minute, ${day(latest)}`, h("span.note", null, "Whole fleet"), periods, shows, { id: "minutes", every: "minute" });
+  return callsCard(`By the minute, ${day(latest)}`, h("span.note", null, "Whole fleet"), periods, shows, { id: "minutes", every: "minute", incidents });
 }
 
 function gatherings({ labels, models, sessions, errors }, dimensions) {

@@ -1,0 +1,71 @@
+// Alerts as banners and as a table. Each leads to the view that shows where it comes from.
+
+import { h } from "./dom.js";
+import { clock, count, duration, moment } from "./format.js";
+import { nameLink, table } from "./parts.js";
+import { RANGES, midnight } from "./periods.js";
+import { filter, freshLink, linkTo } from "./place.js";
+import { datesOf } from "./toolbar.js";
+
+export const MOST_ALERTS = 200;
+const MOST_BANNERS = 2;
+// The most pressing first.
+const KINDS = new Map([["tool_error_spike", "Error spike"], ["session_stuck", "Stuck session"], ["budget", "Budget"]]);
+
+const kindName = ({ kind }) => KINDS.get(kind) ?? kind;
+export const spanOf = ({ started_at, resolved_at }) => ({ start: new Date(started_at), end: new Date(resolved_at ?? Date.now()) });
+
+/** One for each thing that is wrong: a budget's 100% speaks for its 80%. */
+export function firing(alerts) {
+  const rank = ({ kind }) => [...KINDS.keys()].indexOf(kind);
+  const about = ({ id, budget: b }) => (b ? JSON.stringify([b.label, b.value, b.per, b.tz, b.limit_micro_usd]) : id);
+  const open = (alerts ?? []).filter((alert) => alert.state === "firing").sort((a, b) => rank(a) - rank(b) || b.threshold - a.threshold);
+  return [...Map.groupBy(open, about).values()].map(([highest]) => highest);
+}
+
+export function budgetLink({ label, value, per, start, end }) {
+  if (per === "session") return freshLink("sessions", value);
+  return freshLink("", null, { ...datesOf({ start: new Date(start), end: new Date(end) }), where: label && filter(label, value) });
+}
+
+function alertLink(alert) {
+  if (alert.budget) return budgetLink(alert.budget);
+  if (alert.session) return freshLink("sessions", alert.session);
+  const span = spanOf(alert);
+  const range = ["1h", "24h"].find((key) => RANGES.get(key).span(new Date())[0] <= span.start);
+  return freshLink("tools", alert.tool, { ...(range ? { range } : datesOf(span)), incident: alert.id });
+}
+
+export function alertBanners(open) {
+  const more = open.length - MOST_BANNERS;
+  const banner = (alert) => {
+    const { start } = spanOf(alert);
+    // A budget's text holds the figures of the moment when it fired.
+    const when = `${alert.budget ? "as of" : "since"} ${(start >= midnight(new Date()) ? clock : moment)(start)}`;
+    return h(
+      "p.notice.alert",
+      { "data-key": alert.id, role: "alert", class: alert.threshold !== 80 && "urgent" },
+      h("b", null, kindName(alert)),
+      h("span", null, h("bdi", null, alert.text), " ", h("span.note", null, `· ${when}`)),
+      h("a", { href: alertLink(alert) }, "See where"),
+    );
+  };
+  return [
+    open.slice(0, MOST_BANNERS).map(banner),
+    more > 0 && h("p.notice.alert", { "data-key": "more" }, h("b", null, `${count(more)} more firing`), h("a", { href: linkTo("alerts") }, "All alerts")),
+  ];
+}
+
+export function alertTable(alerts) {
+  const described = (alert) => [
+    h("div.titled.linked", null, h("span.phase", { class: alert.state }, alert.state), nameLink(alertLink(alert), kindName(alert))),
+    h("p.told", null, h("bdi", null, alert.text)),
+    h("p.summary", null, moment(alert.started_at), alert.history && " · found when it was over, so nobody was notified"),
+  ];
+  const lasted = ({ start, end }) => duration(Math.max(0, end - start));
+  const columns = [
+    { name: "Alert", cell: described },
+    { name: "Duration", kind: "number note", cell: (alert) => lasted(spanOf(alert)) },
+  ];
+  return table(columns, alerts, (alert) => alert.id);
+}

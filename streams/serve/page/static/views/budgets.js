@@ -1,0 +1,34 @@
+// Budgets as bars: what is spent of the limit, and where the forecast ends.
+
+import { budgetLink } from "../alerts.js";
+import { h } from "../dom.js";
+import { dollars, roughDollars } from "../format.js";
+import { groupName, nameLink, snippet } from "../parts.js";
+import { ZONE } from "../periods.js";
+
+export const MOST_BUDGETS = 100;
+const PERIOD_NAMES = { day: "today", month: "this month", session: "in all" };
+
+export const budgetBars = (budgets) => h("ul.budgets", null, budgets.map(bar));
+
+export const howToBudget = () => [
+  h("p.advice", null, "No budget to show. To set one, add lines like these to the settings file (", h("code", null, "--config"), ") and restart the server."),
+  snippet('[[budgets]]\nlabel = "project"  # one for each project; leave out for the fleet\nper = "month"      # or day, or session\nusd = 500'),
+];
+
+function bar(budget) {
+  const { label, value, per, tz, limit_micro_usd: limit, spent_micro_usd: spent, forecast_micro_usd: ahead } = budget;
+  const plus = budget.unpriced_turns ? "+" : "";
+  const width = (micro) => ({ style: `width: ${Math.min(100, (100 * micro) / limit)}%` });
+  const name = label === null ? "Whole fleet" : value ? `${label} ${value}` : groupName(label, null);
+  const period = `${PERIOD_NAMES[per]}${per === "session" || tz === ZONE ? "" : `, ${tz}`}`;
+  const overruns = ahead > limit;
+  const outlook = ahead !== null ? `Forecast ${roughDollars(ahead)}${plus}${overruns ? ", over the limit" : ""}` : per !== "session" && "No forecast yet";
+  return h(
+    "li.budget",
+    { "data-key": JSON.stringify([label, value, per, tz, limit]), class: spent >= limit ? "spent" : 5 * spent >= 4 * limit && "nearly" },
+    h("p", null, nameLink(budgetLink(budget), name), h("span.note", null, period), h("b.used", null, `${Math.floor((100 * spent) / limit)}%`)),
+    h("div.gauge", { "aria-hidden": "true" }, h("i.ahead", width(ahead ?? 0)), h("i.so-far", width(spent))),
+    h("p.note", null, h("span", null, `${dollars(spent)}${plus} of ${dollars(limit)}`), h("span.outlook", { class: overruns && "overruns" }, outlook)),
+  );
+}

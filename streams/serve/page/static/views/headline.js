@@ -1,0 +1,62 @@
+// The tiles on top of the overview. They are the most watched and cheap to ask for, so they are loaded apart.
+
+import { h } from "../dom.js";
+import { FEWEST_DAYS, forecast } from "../forecast.js";
+import { ago, cacheShare, compact, count, plural, roughDollars, spend, sum, together, tokens, unpricedTurns } from "../format.js";
+import { cost, errorRate, nameLink, tile, tiles } from "../parts.js";
+import { RECENT_MINUTES, chosenRange, firstOfMonth, midnight, recentStart } from "../periods.js";
+import { freshLink } from "../place.js";
+
+export async function loadHeadline(ask, { query }, fleet) {
+  const [now, range, where] = [new Date(), chosenRange(query, fleet.last_time), query.getAll("where")];
+  const [days, inRange, { minutes }] = await Promise.all([
+    ask.usage({ every: "day", since: midnight(now, -35), until: midnight(now, 1), where }),
+    ask.usage({ since: range.since, until: range.until, where }),
+    ask.get("minutes", { since: recentStart(now) }),
+  ]);
+  return { now, range, where, days: days.rows, inRange, minutes };
+}
+
+/** Sessions are slow to count, so their number comes with the `rest` of the overview. */
+export function headline({ now, range, where, days, inRange, minutes }, rest, state) {
+  const sessions = rest && !state.loading ? plural(rest.sessionCount, "session") : "… sessions";
+  return h("div.headline", null, presentTiles(days, minutes, now, where, state), rangeTiles(inRange, sessions, range));
+}
+
+const group = (title, ...all) => h("section.card", null, h("h2.caption", null, title), tiles(all));
+
+function presentTiles(days, minutes, now, where, { status, fleet }) {
+  const between = (since, until = Infinity) =>
+    together(days.filter(({ start }) => new Date(start) >= since && new Date(start) < until).map((row) => row.stats));
+  const month = between(firstOfMonth(now));
+  const recently = where.length ? `whole fleet, ${RECENT_MINUTES} min` : `last ${RECENT_MINUTES} minutes`;
+  const ahead = forecast(days, now);
+  const outlook = ahead
+    ? [`Forecast ${roughDollars(ahead.micro)}${unpricedTurns(month) ? "+" : ""}`, `from the last ${ahead.days} full days`]
+    : ["No forecast", `needs ${FEWEST_DAYS} recent full days`];
+  return group(
+    "Now",
+    tile("Spend today", cost(between(midnight(now))), `Yesterday ${spend(between(midnight(now, -1), midnight(now)))}`),
+    tile("This month", cost(month), ...outlook),
+    tile("Active sessions", count(status.active_sessions), recently, fleet.last_time && `last event ${ago(fleet.last_time)}`),
+    failingTile(minutes, recently),
+  );
+}
+
+function failingTile(minutes, recently) {
+  const used = minutes.flatMap((minute) => minute.stats.tools);
+  const total = (tools, field) => sum(tools.map((tool) => tool[field]));
+  const errors = [...Map.groupBy(used, (tool) => tool.name)].map(([name, tools]) => ({ name, errors: total(tools, "errors") }));
+  const [worst] = errors.sort((a, b) => b.errors - a.errors);
+  const culprit = worst?.errors > 0 && ["most in ", nameLink(freshLink("tools", worst.name, { range: "1h" }), worst.name)];
+  return tile("Tool errors now", errorRate(total(used, "errors"), total(used, "calls")), recently, culprit);
+}
+
+const rangeTiles = ({ total, calls }, sessions, range) =>
+  group(
+    range.name,
+    tile("Spend", cost(total), sessions, plural(total.turns, "turn")),
+    tile("Tokens", compact(tokens(total)), `${compact(total.input_tokens)} in`, `${compact(total.output_tokens)} out`),
+    tile("Cache share", cacheShare(total), "of input tokens"),
+    tile("Tool errors", errorRate(total.tool_errors, calls), `${compact(total.tool_errors)} of ${compact(calls)} calls`),
+  );
