@@ -61,6 +61,10 @@ def budget_alert_id(budget: str, value: str | None, start: int | None, threshold
     return alert_id(budget, ascii((value, start)), threshold)
 
 
+def budget_of(alert: str) -> str:
+    return alert.rpartition("-")[0]
+
+
 def subject(label: str | None, value: str | None) -> str:
     if label is None:
         return "The fleet"

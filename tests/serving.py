@@ -33,6 +33,18 @@ def ask(port, path, body=None, **headers):
         return Answer(answer.status, answer.headers, answer.read())
 
 
+def topic_records(kafka, topic):
+    found = []
+    config = {"group.id": "unused", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
+    with closing(Consumer(connection(kafka, **config, **{"enable.auto.commit": False}))) as consumer:
+        unread = set(consumer.list_topics(topic, timeout=30).topics[topic].partitions)
+        consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unread])
+        while unread:
+            message = consumer.poll(30)
+            unread.discard(message.partition()) if message.error() else found.append(message)
+    return found
+
+
 class Serving(Running):
     """Answers at `url` once it is made, with or without Kafka. Keywords are settings: `ingest_token="a,b"`."""
 
@@ -61,15 +73,7 @@ class Serving(Running):
 
     def records(self):
         """All that the events topic holds, as librdkafka's messages."""
-        topic, found = f"{self.prefix}.events", []
-        config = {"group.id": "unused", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
-        with closing(Consumer(connection(self.kafka, **config, **{"enable.auto.commit": False}))) as consumer:
-            unread = set(consumer.list_topics(topic, timeout=30).topics[topic].partitions)
-            consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unread])
-            while unread:
-                message = consumer.poll(30)
-                unread.discard(message.partition()) if message.error() else found.append(message)
-        return found
+        return topic_records(self.kafka, f"{self.prefix}.events")
 
     def events(self, session):
         return [event for record in self.records() if (event := json.loads(record.value()))["session"] == session]

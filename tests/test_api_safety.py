@@ -7,6 +7,7 @@ import sys
 import pytest
 from fastapi.routing import iter_route_contexts
 
+from streams.serve.alerts.notifier import Notifier
 from streams.serve.app import INGEST_PATHS, build_app
 from streams.serve.monitoring import Monitoring
 from streams.serve.read_model import ReadModel
@@ -23,7 +24,7 @@ OPEN_PATHS = {"/", "/healthz", "/readyz", "/openapi.json"}
 def test_no_route_gives_out_data_without_the_read_token(served_fleet, token):
     settings, headers = load_settings(), {"Authorization": token} if token else {}
     model = ReadModel(settings)
-    app = build_app(settings, None, {}, model, Monitoring(settings, model, {}).router)
+    app = build_app(settings, None, {}, model, Monitoring(settings, model, {}, Notifier(settings, model, "")).router)
     paths = {route.path for route in iter_route_contexts(app.routes)}
     assert paths >= {"/v1/usage", "/v1/live", "/v1/status", "/metrics", *OPEN_PATHS}
     for path in paths - INGEST_PATHS:

@@ -1,17 +1,19 @@
-"""Asks a server for usage, and turns each way that it can fail into one line."""
+"""Asks a server a question, and turns each way that it can fail into one line."""
 
 import time
 from contextlib import suppress
-from typing import Self
+from typing import Self, TypeVar
 
 import httpx
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from streams.cli.terminal import say
 from streams.errors import Failure, WrongCall
 from streams.http_settings import is_loopback
 from streams.serve.models import Refusal, UsageAnswer, UsageQuery
 from streams.settings import ENV_PREFIX, Settings
+
+Answer = TypeVar("Answer", bound=BaseModel)
 
 PATIENCE_SECONDS = 20
 _LONGEST_REASON = 300
@@ -40,12 +42,15 @@ class ReportSource:
         self._http.close()
 
     def usage(self, query: UsageQuery) -> UsageAnswer:
-        if (answer := self._get(query)).status_code == 503:
+        return self.ask("/v1/usage", query, UsageAnswer)
+
+    def ask(self, path: str, query: BaseModel, shape: type[Answer]) -> Answer:
+        if (answer := self._get(path, query)).status_code == 503:
             say(f"waiting up to {PATIENCE_SECONDS} s for {self._name}{_reason(answer)}")
             deadline = time.monotonic() + PATIENCE_SECONDS
             while answer.status_code == 503 and time.monotonic() < deadline:
                 time.sleep(0.5)
-                answer = self._get(query)
+                answer = self._get(path, query)
         said = f"{self._name} answers {answer.status_code} {answer.reason_phrase}".rstrip()
         if answer.status_code == 401:
             mend = "it does not take this read_token" if self._token else f"set {ENV_PREFIX}READ_TOKEN"
@@ -57,13 +62,13 @@ class ReportSource:
         if not answer.is_success:
             raise Failure(said + _reason(answer))
         try:
-            return UsageAnswer.model_validate_json(answer.content)
+            return shape.model_validate_json(answer.content)
         except ValidationError:
             raise Failure(f"{said}, but not as agenttally does: check the address") from None
 
-    def _get(self, query: UsageQuery) -> httpx.Response:
+    def _get(self, path: str, query: BaseModel) -> httpx.Response:
         try:
-            return self._http.get("/v1/usage", params=query.model_dump(exclude_defaults=True))
+            return self._http.get(path, params=query.model_dump(exclude_defaults=True))
         except (httpx.InvalidURL, UnicodeError):
             raise WrongCall("the question is too long, or is not UTF-8 text") from None
         except httpx.RequestError as error:

@@ -41,7 +41,7 @@ def run(
             "replication_factor": replicas,
             "config": topic.config(replicas),
         }
-        for topic in topics.all
+        for topic in (*topics.all, topics.deliveries)
     ]
     roles = acls_by_role(topics, create=settings.create_topics)
     if form is Format.JSON:

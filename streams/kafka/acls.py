@@ -22,11 +22,13 @@ def acls_by_role(topics: Topics, *, create: bool) -> dict[str, list[Acl]]:
         Acl("TRANSACTIONAL_ID", topics.transactional_id(topic.name, 0).removesuffix("0"), "PREFIXED", ["WRITE"])
         for topic in changelogs
     ]
+    notifier = Acl("TRANSACTIONAL_ID", topics.notifier_id, "LITERAL", ["WRITE"])
 
     def on_topics(**allowed: Iterable[Topic]) -> list[Acl]:
         if not create:
             allowed.pop("create", None)
-        operations = {topic: [name.upper() for name in allowed if topic in allowed[name]] for topic in topics.all}
+        every = [*topics.all, topics.deliveries]
+        operations = {topic: [name.upper() for name in allowed if topic in allowed[name]] for topic in every}
         return [Acl("TOPIC", topic.name, "LITERAL", names) for topic, names in operations.items() if names]
 
     return {
@@ -43,7 +45,13 @@ def acls_by_role(topics: Topics, *, create: bool) -> dict[str, list[Acl]]:
             *transactions,
         ],
         "server": [
-            *on_topics(read=[topics.meta, *outputs], write=[topics.events], create=[topics.events]),
+            *on_topics(
+                read=[topics.meta, *outputs, topics.deliveries],
+                write=[topics.events, topics.alerts, topics.deliveries],
+                create=[topics.events, topics.deliveries],
+            ),
+            Acl("GROUP", topics.notifier_group, "LITERAL", ["READ"]),
+            notifier,
             Acl("GROUP", topics.group, "LITERAL", ["DESCRIBE"]),  # for the workers' lag
         ],
         "reader": on_topics(read=outputs),
@@ -58,5 +66,6 @@ def acls_by_role(topics: Topics, *, create: bool) -> dict[str, list[Acl]]:
             ),
             Acl("GROUP", topics.group, "LITERAL", ["DELETE"]),  # and with it the old offsets
             *transactions,
+            notifier,
         ],
     }

@@ -160,6 +160,7 @@ class Recount:
         for changelog, count in ((topics.sessions, partitions), (topics.fleet, 1)):
             for number in range(count):
                 await Producer(self._client, topics.transactional_id(changelog.name, number)).start()
+        await Producer(self._client, topics.notifier_id).start()  # servers keep running, and write alerts
 
     async def _remake(self, resetting: Meta) -> set[str]:
         """Returns the ids of the topics that were deleted."""

@@ -100,7 +100,7 @@ class Topics:
             sessions=Topic(f"{prefix}.sessions", "the changelog of the sessions' table", "newest", changelog=True),
             fleet=Topic(f"{prefix}.fleet", "the changelog of the fleet's table", "newest", single=True, changelog=True),
         )
-        if sum(topic.name == topics.events.name for topic in topics.all) > 1:
+        if sum(topic.name == topics.events.name for topic in (*topics.all, topics.deliveries)) > 1:
             raise WrongCall(f"bad setting events_topic: {topics.events.name} is a topic that the workers write")
         return topics
 
@@ -116,6 +116,20 @@ class Topics:
     @property
     def group(self) -> str:
         return self.prefix
+
+    @property
+    def deliveries(self) -> Topic:
+        """The servers' own, and only where alerts have targets. It outlives a recount, or they would be sent again."""
+        holds = "what each target of alerts has been told"
+        return Topic(f"{self.prefix}.deliveries", holds, "newest", single=True, largest=_SMALL, days=90)
+
+    @property
+    def notifier_group(self) -> str:
+        return self.alerts.name
+
+    @property
+    def notifier_id(self) -> str:
+        return self.transactional_id(self.alerts.name, 0)
 
     def transactional_id(self, changelog: str, partition: int) -> str:
         return f"{changelog}-{partition}"

@@ -11,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from streams.records import FleetRecord
+from streams.serve.alerts.notifier import Notifier
 from streams.serve.models import NotReady, Status
 from streams.serve.paced import Paced
 from streams.serve.read_model import ReadModel
@@ -65,7 +66,7 @@ class UsageCounters:
         return generate_latest(_Families(families))
 
 
-def metrics_router(settings: Settings, model: ReadModel, watch: StatusWatch) -> APIRouter:
+def metrics_router(settings: Settings, model: ReadModel, watch: StatusWatch, notifier: Notifier) -> APIRouter:
     router, counters = APIRouter(), UsageCounters(settings, model)
 
     @router.get("/metrics", response_class=PlainTextResponse)
@@ -76,6 +77,7 @@ def metrics_router(settings: Settings, model: ReadModel, watch: StatusWatch) -> 
             usage = await counters.text.get()
         status = await watch.current()
         text = generate_latest(_Families([*_health(status), *(_counts(model.fleet) if model.caught_up else ())]))
+        text += generate_latest(_Families(await notifier.metrics()))
         return PlainTextResponse(text + usage, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return router

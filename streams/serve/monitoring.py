@@ -5,6 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter
 
+from streams.serve.alerts.notifier import Notifier
 from streams.serve.lag import Lag
 from streams.serve.live import Live, live_router
 from streams.serve.metrics import metrics_router
@@ -15,12 +16,13 @@ from streams.settings import Settings
 
 
 class Monitoring:
-    def __init__(self, settings: Settings, model: ReadModel, unready: Unready) -> None:
+    def __init__(self, settings: Settings, model: ReadModel, unready: Unready, notifier: Notifier) -> None:
         self._lag = Lag(settings)
         status = StatusWatch(model, self._lag, unready)
         self.live = Live(model, status)
         self.router = APIRouter()
-        for router in (status_router(status), live_router(self.live), metrics_router(settings, model, status)):
+        metrics = metrics_router(settings, model, status, notifier)
+        for router in (status_router(status), live_router(self.live), metrics):
             self.router.include_router(router)
 
     def jobs(self) -> list[Coroutine[Any, Any, None]]:

@@ -11,6 +11,7 @@ import uvicorn
 
 from streams.kafka.sender import EventSender
 from streams.kafka.topics import PARTITIONS
+from streams.serve.alerts.notifier import Notifier
 from streams.serve.app import build_app
 from streams.serve.live import LIVE_PATH
 from streams.serve.monitoring import Monitoring
@@ -33,7 +34,8 @@ async def run_server(listener: socket.socket, settings: Settings, partitions: in
     logging.getLogger("uvicorn").setLevel(logging.ERROR)  # it warns of every malformed request
     unready: Unready = {}
     model = ReadModel(settings, unready)
-    monitoring = Monitoring(settings, model, unready)
+    notifier = Notifier(settings, model, address_of(listener, settings))
+    monitoring = Monitoring(settings, model, unready, notifier)
     async with EventSender(settings, partitions, _PATIENCE_SECONDS) as sender:
         config = uvicorn.Config(
             build_app(settings, sender, unready, model, monitoring.router),
@@ -48,7 +50,7 @@ async def run_server(listener: socket.socket, settings: Settings, partitions: in
             timeout_keep_alive=75,  # longer than a load balancer's, which would send into a closing connection
             timeout_graceful_shutdown=_LAST_REQUESTS_SECONDS,
         )
-        background = [watch_kafka(settings, unready), model.run(), *monitoring.jobs()]
+        background = [watch_kafka(settings, unready), model.run(), notifier.run(), *monitoring.jobs()]
         await _serve(_Server(config), listener, background)
 
 

@@ -50,6 +50,11 @@ class ReadModel:
     def caught_up(self) -> bool:
         return self._store is not None
 
+    @property
+    def version(self) -> int:
+        """Rises whenever an answer may have changed."""
+        return self._version
+
     async def run(self) -> None:
         try:
             await Follower(self._settings, self).run()

@@ -1,0 +1,141 @@
+"""The work that one server does for all: checking budgets and delivering alerts."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from contextlib import aclosing, suppress
+from typing import get_args
+
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+from streams.errors import Failure
+from streams.kafka.client import TROUBLE, Client, describe
+from streams.kafka.cluster import Cluster
+from streams.kafka.election import Election
+from streams.kafka.topics import Topics
+from streams.records import AlertKind
+from streams.serve.alerts.budget_watch import BudgetWatch
+from streams.serve.alerts.courier import Courier
+from streams.serve.alerts.journal import Journal, NoGeneration
+from streams.serve.alerts.target import targets_of
+from streams.serve.models import BadQuery, NotReady
+from streams.serve.read_model import ReadModel
+from streams.serve.read_model.alerts import firing_by_kind
+from streams.settings import Settings
+
+_AFTER_TROUBLE_SECONDS = 2  # long enough for a leader that was fenced to learn that it leads no more
+_AFTER_FAILURE_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+class Notifier:
+    def __init__(self, settings: Settings, model: ReadModel, page: str) -> None:
+        self._settings, self._model, self._topics = settings, model, Topics.of(settings)
+        self._targets = targets_of(settings, page)
+        self._is_wanted = bool(settings.budgets or settings.notify)
+        self._leads, self._said = False, ""
+
+    async def run(self) -> None:
+        """Until it is cancelled. With no budget and no target, it only resolves what a removed budget has left."""
+        while not self._is_wanted and (firing := await self._firing()) is None:
+            await asyncio.sleep(1)
+        if self._is_wanted or "budget" in (firing or ()):
+            while True:
+                try:
+                    await self._stand()
+                    break
+                except Failure as failure:
+                    await self._report(failure)
+        await asyncio.Event().wait()
+
+    async def lead(self) -> None:
+        """Returns only if there is no budget and no target."""
+        while True:
+            try:
+                async with Client(Cluster.of(self._settings)) as client:
+                    return await self._work(Journal(client, self._topics))
+            except NoGeneration:
+                await asyncio.sleep(0.5)
+            except TROUBLE as error:
+                log.info("alerts are waiting for Kafka: %s", describe(error))
+                await asyncio.sleep(_AFTER_TROUBLE_SECONDS)
+            except Failure as failure:
+                await self._report(failure)
+
+    async def metrics(self) -> list[Metric]:
+        families = list(self._delivery_metrics()) if self._is_wanted else []
+        if (firing := await self._firing()) is not None:
+            families.append(gauge := GaugeMetricFamily("agenttally_alerts_firing", "Firing alerts", labels=["kind"]))
+            for kind in get_args(AlertKind):
+                gauge.add_metric([kind], firing.get(kind, 0))
+        return families
+
+    async def _stand(self) -> None:
+        term: asyncio.Task[None] | None = None
+        async with Client(Cluster.of(self._settings)) as client:
+            election = Election(client, self._topics.notifier_group, preferred=self._is_wanted)
+            async with aclosing(election.results()) as results:
+                try:
+                    async for leads in results:
+                        if term and term.done():
+                            return term.result()
+                        if election.has_lost and not self._is_wanted:
+                            return None
+                        if leads:
+                            term = term or asyncio.create_task(self.lead())
+                        elif term:
+                            await _end(term)
+                            term = None
+                finally:
+                    if term:
+                        await _end(term)
+
+    async def _work(self, journal: Journal) -> None:
+        await journal.open(
+            {target.fingerprint: target.notify.alerts for target in self._targets}, create=self._settings.create_topics
+        )
+        watch = BudgetWatch(self._settings.budgets, self._model, journal)
+        await watch.resolve()  # first, so that no target hears of a past period as firing
+        if not self._is_wanted:
+            return
+        jobs = [journal.follow(), watch.run(), *(Courier(target, journal).run() for target in self._targets)]
+        tasks = [asyncio.create_task(job) for job in jobs]
+        self._leads, self._said = True, ""
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            self._leads = False
+            await _end(*tasks)
+
+    async def _firing(self) -> dict[str, int] | None:
+        with suppress(NotReady, BadQuery):
+            return await self._model.ask(firing_by_kind)
+        return None
+
+    async def _report(self, failure: Failure) -> None:
+        if self._said != (said := str(failure)):
+            log.error("budgets are not checked and alerts are not sent: %s", said)
+        self._said = said
+        await asyncio.sleep(_AFTER_FAILURE_SECONDS)
+
+    def _delivery_metrics(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily("agenttally_notifier", "1 on the server that delivers alerts", int(self._leads))
+        for make, name, count, meaning in [
+            (CounterMetricFamily, "deliveries", "sent", "Requests that a target took"),
+            (CounterMetricFamily, "failed_deliveries", "failed", "Requests that failed or were refused"),
+            (CounterMetricFamily, "dropped_deliveries", "dropped", "Alerts that were given up after refusals"),
+            (GaugeMetricFamily, "waiting_deliveries", "waiting", "Alerts that a target is still owed"),
+        ]:
+            family = make(f"agenttally_{name}", meaning, labels=["target"])
+            for target in self._targets:
+                family.add_metric([target.name], target.counts[count])
+            yield family
+
+
+async def _end(*tasks: asyncio.Task[None]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
