@@ -146,12 +146,11 @@ def test_budget_bars_show_the_spend_and_the_forecast(browser, server):
 
 
 def test_a_budget_past_both_thresholds_has_one_banner(browser, server):
-    budget = {"per": "day", "tz": "UTC", "start": ago(hours=1), "end": ago(hours=-1), "unpriced_turns": 0}
-    budget |= {"limit_micro_usd": 1, "spent_micro_usd": 2}
     with visit(browser, server.url, "#/tools") as page:
-        for threshold in (100, 80):
-            fields = {"kind": "budget", "state": "firing", "started_at": ago(), "budget": budget}
-            publish(server, id=f"b{threshold}", text=f"past {threshold}", threshold=threshold, **fields)
-        eventually(lambda: "past 80" in server.ask("/v1/alerts").body.decode())
-        page.reload()
-        expect(page.get_by_role("alert").filter(has_text="past ")).to_have_text([re.compile("past 100")])
+        server.ask("/v1/events", turn("growing", ago(), millions=17, team="growing"))
+        expect(page.locator(".count.alerts")).to_be_visible()
+        eventually(lambda: "growing" in server.ask("/v1/alerts").body.decode())
+        server.ask("/v1/events", turn("growing", ago(), millions=4, team="growing"))
+        expect(page.get_by_role("alert").filter(has_text="growing")).to_have_text([re.compile("105%")])
+        firing = [alert for alert in server.ask("/v1/alerts").json()["alerts"] if alert["state"] == "firing"]
+        expect(page.locator(".count.alerts")).to_have_text(str(sum(alert["threshold"] != 80 for alert in firing)))
