@@ -6,7 +6,6 @@ batch that compaction leaves behind.
 
 import asyncio
 import itertools
-import random
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,7 +23,8 @@ from streams.kafka.client import TROUBLE, Address, Client, check
 START, END = -2, -1
 
 _READ_COMMITTED = 1
-_PARTITION_BYTES, _FETCH_BYTES = 1 << 20, 8 << 20  # a broker sends a larger first batch all the same
+# One partition may fill a fetch: a long stay with its sessions finds them in the processor's cache.
+_FETCH_BYTES = 12 << 20  # a broker sends a larger first batch all the same
 _HEADER_BYTES = 64  # what an empty one takes in memory
 _WAIT_MS = 500
 _FETCH_GAP = 0.025  # when caught up, or a trickle of events would cost a fetch each
@@ -148,6 +148,9 @@ class Reader:
             if isinstance(answer, Exception):
                 self._fail(partition, answer)
             elif answer.end > answer.start:
+                if answer.end < answer.log_end:
+                    # The broker fills its answer in the order asked, so one with a backlog goes to the back.
+                    del self._positions[partition]
                 self._positions[partition], self._fetched[partition] = answer.end, answer
         if all(isinstance(answer, Batch) and answer.end >= answer.log_end for answer in answers.values()):
             self._due[leader] = began + _FETCH_GAP
@@ -189,9 +192,7 @@ async def log_offsets(client: Client, partitions: Iterable[TopicPartition], whic
 async def _fetch(
     client: Client, leader: Address, offsets: Mapping[TopicPartition, int], wait_ms: int
 ) -> dict[TopicPartition, Batch | Exception]:
-    # The broker fills its answer in the order asked, so a fixed order could starve the last.
-    order = random.sample(list(offsets), len(offsets))
-    wanted = [(partition.topic, [(partition.partition, offsets[partition], _PARTITION_BYTES)]) for partition in order]
+    wanted = [(partition.topic, [(partition.partition, offset, _FETCH_BYTES)]) for partition, offset in offsets.items()]
     request = FetchRequest(wait_ms, 1, _FETCH_BYTES, _READ_COMMITTED, wanted)
     answers: dict[TopicPartition, Batch | Exception] = {}
     for topic, partitions in (await client.send(leader, request, waits=wait_ms > 0)).topics:

@@ -207,7 +207,7 @@ class App(faust.App):  # type: ignore[misc]
             topic_allow_declare=False,
             topic_disable_leader=True,
             table_standby_replicas=0,
-            stream_buffer_maxsize=4,
+            stream_buffer_maxsize=2,
             stream_wait_empty=False,
             broker_commit_interval=3600,
         )
