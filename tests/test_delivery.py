@@ -1,7 +1,9 @@
 """Budgets and delivery on a real broker, with the leader's work run in this process so that its clock can be set."""
 
 import asyncio
+import os
 import shutil
+import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,6 +26,7 @@ from streams.records import AlertRecord
 from streams.serve.alerts import budget_watch, courier, journal, messages
 from streams.serve.alerts.journal import Journal
 from streams.serve.alerts.notifier import Notifier
+from streams.serve.alerts.target import targets_of
 from streams.serve.read_model import ReadModel
 from streams.settings import load_settings
 from tests.processes import eventually
@@ -171,6 +174,39 @@ def test_a_refused_alert_blocks_no_other_and_is_given_up(fleet, monkeypatch):
         counts = notifier._targets[0].counts
         eventually(lambda: (counts["dropped"], counts["waiting"]) == (1, 1))
         assert receiver.heard == [("fine", "firing")]
+
+
+def test_a_spike_that_a_recount_raises_under_another_id_pages_once(fleet, receiver):
+    notify, again = [hook(receiver)], {"started_at": datetime.now(UTC) - timedelta(hours=1)}
+    fleet.raise_alerts(spike("a"), spike("ends", tool="ends"), spike("gone", tool="gone"))
+    with fleet.leader(notify=notify) as notifier:
+        eventually(lambda: len(receiver.heard) == 3)
+        settled(notifier)
+    fleet.recount()
+    fleet.raise_alerts(spike("a2", **again), spike("ends2", ended=0, tool="ends", history=True, **again))
+    with fleet.leader(notify=notify) as notifier:
+        eventually(lambda: receiver.heard[3:])
+        fleet.raise_alerts(spike("new", tool="gone", started_at=datetime.now(UTC)))
+        eventually(lambda: receiver.heard[4:])
+        assert receiver.heard[3:] == [("ends", "resolved"), ("new", "firing")]
+        settled(notifier)
+    fleet.raise_alerts(spike("a2", ended=0, **again), spike("next", **again))
+    with fleet.leader(notify=notify) as notifier:
+        eventually(lambda: receiver.heard[5:] == [("a", "resolved"), ("next", "firing")])
+        settled(notifier)
+    assert receiver.alerts[5]["started_at"] == receiver.alerts[0]["started_at"]
+    fleet.raise_alerts(spike("last", tool="last"))
+    with fleet.leader(notify=notify):
+        eventually(lambda: receiver.heard[7:] == [("last", "firing")])
+
+
+def test_a_socks_proxy_that_cannot_be_used_is_a_failed_attempt(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{free_port()}")
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    (target,) = targets_of(load_settings(notify=[{"kind": "webhook", "url": "http://hook.invalid"}]), "")
+    assert "SOCKS" in asyncio.run(target.send([spike("a")])).reason
 
 
 def test_the_life_of_budgets(fleet, receiver, monkeypatch):

@@ -15,10 +15,11 @@ from streams.kafka.producer import Outbox, Producer
 from streams.kafka.reader import END, START, Batch, log_offset, read
 from streams.kafka.topics import Topics
 from streams.records import AlertRecord
+from streams.serve.alerts.told_spikes import ToldSpike, ToldSpikes
 
 BACKLOG = DAY  # a target is not told of an incident that it missed, and that ended longer ago
 
-_ROSTER = b"targets"
+_ROSTER, _GENERATION, _SPIKE = b"targets", b"generation", b"spike/"
 _LAST_COMMIT_SECONDS = 2
 
 
@@ -44,7 +45,7 @@ class Journal:
         self._client, self._topics = client, topics
         self._alerts = TopicPartition(topics.alerts.name, 0)
         self._producer, self._turn = Producer(client, topics.notifier_id), asyncio.Lock()
-        self._offset = 0
+        self._offset, self._spikes = 0, ToldSpikes()
 
     async def open(self, targets: dict[str, Collection[str]], *, create: bool) -> None:
         """Fences the last leader before it reads, so nothing is written that this one has not seen."""
@@ -61,6 +62,8 @@ class Journal:
                 target: {kind: self.since.get(target, {}).get(kind, clock()) for kind in kinds}
                 for target, kinds in targets.items()
             }
+            if self._spikes.generation != self.generation:
+                self._spikes.generation, self._spikes.generation_since = self.generation, clock()
             await self._commit(self._with_roster())
         for batch in await self._read_all(self._alerts):
             self._take(batch)
@@ -85,6 +88,9 @@ class Journal:
     async def note_told(self, target: str, alert: AlertRecord) -> None:
         outbox = self._with_roster()
         outbox.to(self._topics.deliveries.name, 0).add(f"{target}/{alert.id}".encode(), alert.state.encode())
+        if alert.kind == "tool_error_spike":
+            spike = self._spikes.note(alert).model_dump_json().encode()
+            outbox.to(self._topics.deliveries.name, 0).add(_SPIKE + alert.id.encode(), spike)
         await self._commit(outbox)
         self.told.setdefault(alert.id, {})[target] = alert.state
 
@@ -92,6 +98,8 @@ class Journal:
         """It is written each time, so that it does not expire."""
         outbox = Outbox()
         outbox.to(self._topics.deliveries.name, 0).add(_ROSTER, json.dumps(self.since).encode())
+        generation = json.dumps([self._spikes.generation, self._spikes.generation_since]).encode()
+        outbox.to(self._topics.deliveries.name, 0).add(_GENERATION, generation)
         return outbox
 
     async def _commit(self, outbox: Outbox) -> None:
@@ -121,6 +129,10 @@ class Journal:
         for record in batch.records():
             if record.key == _ROSTER:
                 self.since = json.loads(record.value or b"{}")
+            elif record.key == _GENERATION and record.value:
+                self._spikes.generation, self._spikes.generation_since = json.loads(record.value)
+            elif record.key and record.value and record.key.startswith(_SPIKE):
+                self._spikes.keep(ToldSpike.model_validate_json(record.value))
             elif record.key and record.value:
                 target, _, alert = record.key.decode().partition("/")
                 self.told.setdefault(alert, {})[target] = record.value.decode()
@@ -131,7 +143,7 @@ class Journal:
             self._note(alerts)
 
     def _note(self, alerts: Sequence[AlertRecord]) -> None:
-        for alert in alerts:
+        for alert in map(self._spikes.as_told, alerts):
             if alert.state == "resolved":
                 self.recent[alert.id] = alert
             elif alert.id not in self.ids:  # this server's own records come by twice

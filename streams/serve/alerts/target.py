@@ -46,6 +46,8 @@ class Target:
                 setback = _judge(await self._post(alerts))
         except TimeoutError:
             setback = Setback(f"no answer in {_PATIENCE_SECONDS} s")
+        except ImportError:
+            setback = Setback("the environment names a SOCKS proxy, which needs the package socksio")
         except (httpx.HTTPError, httpx.InvalidURL, ValueError, OSError) as error:
             setback = Setback(_reason(error))
         self.counts["failed" if setback else "sent"] += 1
