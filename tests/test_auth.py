@@ -20,6 +20,7 @@ from streams.settings import load_settings, split_address
 from tests.exactness import assert_exact
 from tests.fleet_sample import sample
 from tests.processes import Running, agenttally, eventually, worker
+from tests.receiving import Receiver
 from tests.secured_kafka import PASSWORD, SecuredKafka
 from tests.serving import Serving
 from tests.stock_client import Outputs, produce
@@ -119,6 +120,30 @@ def test_the_printed_acls_let_topics_be_created_and_recounted(broker, prefix, tm
         outputs.wait_for(int(capsys.readouterr().err.split()[1]))
         assert running.stop() == 0
     assert recount(tmp_path, broker, prefix) == 0
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-create-topics"]])
+def test_the_servers_acls_are_enough_for_budgets_and_targets(broker, flags, prefix, tmp_path, capsys):
+    plan, kafka = printed(capsys, prefix, *flags), broker.at["SASL"]
+    if flags:
+        broker.create(plan["topics"])
+    broker.allow(plan["acls"])
+    usage = {"input_tokens": 10**6, "output_tokens": 1}
+    turn = {"session": "s", "id": "1", "role": "assistant", "model": "claude-sonnet-4-5", "usage": usage}
+    files = {role: config(tmp_path, broker.scram(role), role) for role in ("worker", "server")}
+    with Receiver() as receiver, worker(tmp_path, kafka, prefix, "--config", files["worker"], *flags):
+        alerting = {
+            "budgets": json.dumps([{"per": "month", "usd": 1}]),
+            "notify": json.dumps([{"kind": "webhook", "url": receiver.url}]),
+        }
+        with Serving(tmp_path, kafka, prefix, "--config", files["server"], *flags, **alerting) as api:
+            eventually(lambda: api.ask("/v1/events", turn).status == 200)
+            eventually(lambda: receiver.alerts or "allow" in api.stderr)
+            assert "allow" not in api.stderr
+            eventually(lambda: b'agenttally_waiting_deliveries{target="webhook-1"} 0' in api.ask("/metrics").body)
+            assert api.stop() == 0
+    assert [alert["kind"] for alert in receiver.alerts] == ["budget"]
+    assert "allow" not in api.stderr
 
 
 @pytest.mark.parametrize("way", ["tls", "mutual", "plain", "token"])
