@@ -20,7 +20,7 @@ decode_checked = msgspec.json.Decoder(Event).decode
 """For what `encode_event` wrote."""
 
 _encode = msgspec.json.Encoder().encode
-_SHALLOW = 2 * DEEPEST_JSON
+_SHALLOW, _SHALLOW_OBJECTS = 2 * DEEPEST_JSON, 5 * (DEEPEST_JSON - 2)
 _TOO_LARGE = f"the record is larger than {LARGEST_RECORD // 2**20} MB"
 _TOO_DEEP = f"the JSON is nested more than {DEEPEST_JSON} deep"
 
@@ -34,9 +34,10 @@ def decode_event(raw: bytes) -> Event:
     except (ValueError, msgspec.DecodeError, RecursionError):
         _check_depth(raw)
         return _judged(_loads(raw))
-    # Each level takes two bytes, and none is in the output, which is most of what is large.
-    if size > _SHALLOW and size - len(event.output or "") > _SHALLOW:
-        _check_depth(raw)
+    # A level of array takes two bytes and one of object five, and none is in the output, which is most of the rest.
+    if size > _SHALLOW and (size := size - len(event.output or "")) > _SHALLOW:  # noqa: SIM102
+        if size > _SHALLOW_OBJECTS or raw.find(_OPEN) != raw.rfind(_OPEN):
+            _check_depth(raw)
     if type(event.time) is int and event.time >= SMALLEST_MS and (event.tool_call_id or event.role != "tool_result"):
         return event
     return event if _sound(event) else _judged(_loads(raw))

@@ -1,6 +1,7 @@
 """The one fold: what an event adds to its session."""
 
 from sys import intern
+from typing import Any
 
 from stats.decoder import Event, result_size
 from stats.rates import Prices
@@ -8,7 +9,7 @@ from stats.rows import Rows
 from stats.session import NOT_A_TURN, Booking, Session, Slice
 from stats.signals import Watch
 from stats.stretch import Stretch
-from stats.tally import Tally, ToolCounts
+from stats.tally import Tally, ToolCounts, ToolGain
 from stats.times import MINUTE, QUARTER
 
 
@@ -18,7 +19,7 @@ class Fold:
     `add` runs for every event of a cluster, so what is common stays inside it, and what is rare is a call.
     """
 
-    __slots__ = ("end", "gain", "gains", "prices", "rows", "start", "watch")
+    __slots__ = ("end", "gain", "gains", "prices", "rows", "start", "tools", "watch")
 
     def __init__(self, prices: Prices | None, rows: Rows, *, for_fleet: bool = False) -> None:
         self.prices, self.rows = prices, rows
@@ -26,6 +27,7 @@ class Fold:
         self.watch = Watch() if for_fleet else None
         # The gain of the last event's minute. With no fleet nobody reads it, and it lasts a quarter of an hour.
         self.gain, self.start, self.end = Tally(), 0, 0
+        self.tools: dict[str, Any] = self.gain.tools  # each a ToolGain
 
     def take_gains(self) -> dict[int, Tally]:
         """Settle the sessions first."""
@@ -49,7 +51,8 @@ class Fold:
 
         role = event.role
         if role == "tool_result":
-            size = event.output_bytes or result_size(event)
+            if (size := event.output_bytes) is None:
+                size = result_size(event)
             call = session.new_calls.pop(event.tool_call_id, None) or self._older_call(session, event, size, time)
             if call is not None:
                 self._result(session, call[0], call[2], event.is_error, size, time)
@@ -100,7 +103,7 @@ class Fold:
                     name = session.tool_name(name)
                     counts = stretch.slice.tally.tool(name)
                 counts.calls += 1
-                (self.gain.tools.get(name) or self.gain.tool(name)).calls += 1
+                (self.tools.get(name) or self._new_tool(name)).calls += 1
                 waiting = session.waiting_results
                 if (call_id in waiting.recent or waiting.sealed) and self._waited(session, call_id, name, counts, time):
                     continue
@@ -114,6 +117,11 @@ class Fold:
         number = time // span
         self.start, self.end = number * span, (number + 1) * span
         self.gain = (self.gains.get(number) or self.gains.setdefault(number, Tally())) if self.watch else Tally()
+        self.tools = self.gain.tools
+
+    def _new_tool(self, name: str) -> ToolGain:
+        gain = self.tools[name] = ToolGain()
+        return gain
 
     def _stretch_for(self, session: Session, event: Event, time: int, labels: dict[str, str]) -> Stretch:
         named = True
@@ -151,16 +159,16 @@ class Fold:
         """Pairs a call with a result that came before it, which is in the minute of its own time."""
         if not (result := session.waiting_results.take_oldest(call_id, self.rows, session.name)):
             return False
-        present = self.gain, self.start, self.end
+        present = self.gain, self.tools, self.start, self.end
         self._turn_to(result[2])
         self._result(session, name, counts, *result)
-        self.gain, self.start, self.end = present
+        self.gain, self.tools, self.start, self.end = present
         return True
 
     def _result(
         self, session: Session, name: str, own: ToolCounts, is_error: bool | None, size: int, time: int
     ) -> None:
-        fleets = self.gain.tools.get(name) or self.gain.tool(name)
+        fleets = self.tools.get(name) or self._new_tool(name)
         own.result_bytes += size
         fleets.result_bytes += size
         if is_error:

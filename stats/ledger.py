@@ -10,7 +10,7 @@ from stats.rates import Prices
 from stats.rows import Rows
 from stats.session import Session, Slice, load_session
 from stats.signals import Heeded, Hit, Watch
-from stats.tally import Tally
+from stats.tally import Tally, ToolGain
 
 _NOTHING = Tally()
 _SESSION_OVERHEAD = 600  # what an empty session takes in memory, in the measure of a row's bytes
@@ -66,13 +66,12 @@ class Ledger:
         delta, self.delta = self.delta, Delta()
         for minute, gain in self.fold.take_gains().items():
             for tool, counts in gain.tools.items():
-                if counts.heeded_results:
+                if isinstance(counts, ToolGain) and counts.heeded_results:
                     delta.heeded.append(Heeded(minute, tool, counts.heeded_results, counts.heeded_errors))
-                    counts.heeded_results = counts.heeded_errors = 0
             if not is_recent(minute, now):
                 delta.tally.add(gain)
             elif gain != _NOTHING:
-                delta.minutes[minute] = gain
+                delta.minutes[minute] = Tally().add(gain)
         watch, self.fold.watch = self.fold.watch or Watch(), Watch()
         delta.hits = [Hit(*hit, errors) for hit, errors in watch.hits.items() if is_recent(hit[0], now)]
         delta.streaks = list(watch.streaks.values())

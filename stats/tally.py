@@ -17,18 +17,22 @@ _Tool: Callable[[str, int, int, int], ToolStat] = output_struct(ToolStat)
 _NAME, _CALLS, _ERRORS = attrgetter("name"), attrgetter("calls"), attrgetter("errors")
 
 
-class ToolCounts(Struct, array_like=True, omit_defaults=True, gc=False):
+class ToolCounts(Struct, array_like=True, gc=False):
     calls: int = 0
     errors: int = 0
     result_bytes: int = 0
-    # For alerting, in the fold's gains alone. They are taken out at the cut, and never added.
-    heeded_results: int = 0
-    heeded_errors: int = 0
 
     def add(self, other: "ToolCounts", sign: int = 1) -> None:
         self.calls += sign * other.calls
         self.errors += sign * other.errors
         self.result_bytes += sign * other.result_bytes
+
+
+class ToolGain(ToolCounts):
+    """In the fold's gains, with what alerting heeds of them."""
+
+    heeded_results: int = 0
+    heeded_errors: int = 0
 
 
 class Tally(Struct, array_like=True, gc=False):
@@ -59,7 +63,7 @@ class Tally(Struct, array_like=True, gc=False):
             if name in tools:
                 tools[name].add(counts, sign)
             else:
-                tools[name] = counts.__copy__()  # type: ignore[attr-defined]
+                tools[name] = ToolCounts(sign * counts.calls, sign * counts.errors, sign * counts.result_bytes)
         return self
 
     def tool(self, name: str) -> ToolCounts:

@@ -160,3 +160,14 @@ def test_an_event_that_would_outgrow_a_record_when_it_is_forwarded():
     calls = b",".join([b'{"type":"tool_call","id":1e308,"name":""}'] * 50_000)
     with pytest.raises(Rejected, match="16 MB"):
         decode_event(b'{"role":"assistant","content":[%b]}' % calls)
+
+
+@pytest.mark.parametrize("arrays", [0, 1, 2, 100, 199])
+def test_the_smallest_records_at_the_limit_of_nesting(arrays):
+    def nested(depth):
+        objects = depth - 1 - arrays
+        return b'{"role":"user","":' + b'{"":' * objects + b"[" * arrays + b"0" + b"]" * arrays + b"}" * (objects + 1)
+
+    assert decode_event(nested(200)).role == "user"
+    with pytest.raises(Rejected, match="nested"):
+        decode_event(nested(201))
