@@ -28,7 +28,7 @@ from streams.errors import Failure
 COMMANDS = {
     "up": "Run everything on this machine, and follow transcripts.",
     "worker": "Run one worker. Start more to scale.",
-    "serve": "Take events and spans over HTTP.",
+    "serve": "Run the dashboard, the API and HTTP ingest.",
     "ship": "Send transcripts, without their content.",
     "usage": "Sum up transcripts, with no Kafka and no server.",
     "report": "Print a server's usage as a table, JSON or CSV.",

@@ -18,7 +18,7 @@ def run(
     log_level: flags.LogLevel = None,
     config: flags.Config = None,
 ) -> None:
-    """Take events and OpenTelemetry spans over HTTP. Any number of servers can run."""
+    """Serve the dashboard and the API, take events and spans, and deliver alerts. Any number of servers can run."""
     # Late, so that the help does not wait for FastAPI.
     from streams.kafka.cluster import Cluster
     from streams.serve.guards import refuse_unguarded
