@@ -32,7 +32,7 @@ def test_an_outage_and_a_budget_are_told_once_though_the_leader_is_killed(kafka,
             "notify": json.dumps([{"kind": "webhook", "url": receiver.url, "secret": SECRET}]),
             "budgets": json.dumps([{"label": "team", "per": "month", "usd": 0.0001}]),
             "log_level": "debug",
-            "public_url": "https://tally.example",
+            "public_url": "https://localhost",
         }
         running.enter_context(worker(tmp_path, kafka, prefix, "--prices", prices))
         servers = [running.enter_context(Serving(tmp_path / name, kafka, prefix, **settings)) for name in "ab"]
@@ -54,7 +54,7 @@ def test_an_outage_and_a_budget_are_told_once_though_the_leader_is_killed(kafka,
         eventually(lambda: len(receiver.taken) > 1)
         headers, body = receiver.taken[1]
         assert Webhook(SECRET).verify(body, headers)["data"] == spike | {
-            "url": "https://tally.example/#/tools/web%20fetch"
+            "url": "https://localhost/#/tools/web%20fetch"
         }
 
         other.ask("/v1/events", turn("t", labels={"team": "later"}))

@@ -86,7 +86,8 @@ def test_a_worker_without_kafka_is_healthy_but_not_ready(prefix, tmp_path):
             taken, as_json = agenttally(*second), agenttally(*second, "--log-format=json")
             assert running.stop() == 0
     assert len(running.stderr.splitlines()) == 1
-    assert (taken.returncode, taken.stderr) == (1, f"agenttally: cannot listen on {address}: Address already in use\n")
+    refusal = f"cannot listen on {address}: Address already in use; choose another address with --listen"
+    assert (taken.returncode, taken.stderr) == (1, f"agenttally: {refusal}\n")
     assert (as_json.returncode, json.loads(as_json.stderr)["level"]) == (1, "error")
 
 

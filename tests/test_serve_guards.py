@@ -7,6 +7,7 @@ import socket
 import pytest
 from starlette.responses import Response
 
+from streams.errors import WrongCall
 from streams.serve.app import INGEST_PATHS, PUBLIC_PATHS
 from streams.serve.guards import Guards, refuse_unguarded
 from streams.settings import load_settings
@@ -39,8 +40,10 @@ def test_on_loopback_only_other_sites_are_refused(path):
         assert status({}, path, host=host) == status({}, path, "guess", host=host) == 403
     for origin in ("http://other.test", "null", "http://127.0.0.1:3000", "http://["):
         assert status({}, path, origin=origin) == 403
-    public = {"public_url": "https://tally.test"}
-    assert status(public, path, host="tally.test") == status(public, path, origin="https://tally.test:443") == 200
+    public = {"public_url": "https://tally.test", "ingest_token": "in-new", "read_auth": "proxy"}
+    token = "in-new" if path in INGEST_PATHS else None
+    assert status(public, path, token, host="tally.test") == 200
+    assert status(public, path, token, origin="https://tally.test:443") == 200
     assert status(public, path, origin="http://tally.test") == 403
 
 
@@ -89,6 +92,12 @@ def test_it_does_not_listen_beyond_loopback_unguarded(command, given, cause):
     assert "s3cret" not in result.stderr
 
 
+def test_a_public_address_needs_tokens_even_on_loopback():
+    with pytest.raises(WrongCall, match="public_url, so set AGENTTALLY_INGEST_TOKEN and AGENTTALLY_READ_TOKEN"):
+        refuse_unguarded(load_settings(public_url="https://tally.test"))
+    assert status({"public_url": "http://localhost:8000/tally"}, "/v1/fleet") == 200
+
+
 @pytest.mark.parametrize("command", ["serve", "up"])
 def test_a_taken_port_is_one_line_before_anything_starts(tmp_path, kafka, command):
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -97,6 +106,6 @@ def test_a_taken_port_is_one_line_before_anything_starts(tmp_path, kafka, comman
         result = agenttally(command, "--listen", address, "--data-dir", tmp_path / "data", *more)
     assert (result.returncode, result.stderr) == (
         1,
-        f"agenttally: cannot listen on {address}: Address already in use\n",
+        f"agenttally: cannot listen on {address}: Address already in use; choose another address with --listen\n",
     )
     assert not (tmp_path / "data").exists()

@@ -19,13 +19,19 @@ from streams.settings import ENV_PREFIX, Settings, split_address
 def refuse_unguarded(settings: Settings) -> None:
     if set(settings.ingest_token) & set(settings.read_token):
         raise WrongCall("ingest_token and read_token must differ, or every sender could read")
-    if is_loopback(split_address(settings.listen)[0]):
+    # A proxy on this machine opens a loopback port to everyone who can reach the public address.
+    public_host = urlsplit(settings.public_url or "").hostname
+    if not is_loopback(split_address(settings.listen)[0]):
+        exposed = settings.listen
+    elif public_host and not is_loopback(public_host):
+        exposed = "the public_url"
+    else:
         return
     missing = [] if settings.ingest_token else [f"{ENV_PREFIX}INGEST_TOKEN"]
     if not settings.read_token and settings.read_auth != "proxy":
         missing.append(f'{ENV_PREFIX}READ_TOKEN (or read_auth = "proxy")')
     if missing:
-        raise WrongCall(f"others can reach {settings.listen}, so set {' and '.join(missing)}")
+        raise WrongCall(f"others can reach {exposed}, so set {' and '.join(missing)}")
 
 
 class Guards:

@@ -25,7 +25,7 @@ def listen_on(address: str) -> socket.socket:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "the host is unknown"
-        raise Failure(f"cannot listen on {address}: {reason}") from None
+        raise Failure(f"cannot listen on {address}: {reason}; choose another address with --listen") from None
 
 
 async def serve_probes(listener: socket.socket, cluster: Cluster, status: Status) -> None:
