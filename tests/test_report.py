@@ -4,11 +4,13 @@ import csv
 import io
 import json
 import os
+from datetime import datetime
 from decimal import Decimal
 
 import pytest
 
 from streams.cli import main, report_source
+from streams.cli.report import month_range
 from streams.kafka.embedded import free_port
 from tests.processes import agenttally
 from tests.served_fleet import READER
@@ -58,14 +60,32 @@ def test_days_are_those_of_the_local_zone(served_fleet):
     assert usage["total"] == served_fleet.fleet["stats"]
 
 
+@pytest.mark.parametrize(
+    ("month", "today", "since", "until"),
+    [
+        ("last", "2027-01-01", "2026-12-01", "2027-01-01"),
+        ("last", "2028-03-31", "2028-02-01", "2028-03-01"),
+        ("this", "2027-01-31", "2027-01-01", "2027-02-01"),
+        ("2026-11", "2027-01-31", "2026-11-01", "2026-12-01"),
+    ],
+)
+def test_a_month_runs_from_its_first_day_to_that_of_the_next(month, today, since, until):
+    assert month_range(month, datetime.fromisoformat(today)) == {"since": since, "until": until}
+
+
+def test_a_month_narrows_the_report(report):
+    assert report("--month", "2026-03") == report("--since", "2026-03-01", "--until", "2026-04-01")
+    assert report("--month", "2026-03") != report("--month", "2025-03")
+
+
 def test_a_misspelt_label_is_named(report):
     code, _, err = report("--by", "porject,project", "--where", "model:sample-large")
     assert (code, err) == (0, "none of this usage has the label porject\n")
 
 
 def test_an_empty_range_is_a_heading(report):
-    code, out, _ = report("--by", "model", "--until", "2001-01-01", "--format", "csv")
-    assert (code, len(out.splitlines())) == (0, 1)
+    code, out, err = report("--by", "model", "--until", "2001-01-01", "--format", "csv")
+    assert (code, len(out.splitlines()), err) == (0, 1, "no usage matches\n")
 
 
 @pytest.mark.parametrize(
@@ -76,6 +96,8 @@ def test_an_empty_range_is_a_heading(report):
         (["--tz", "Mars/Olympus"], "read", 2, "bad --tz"),
         (["--every", "year"], "read", 2, "bad --every"),
         (["--where", "team"], "read", 2, "NAME:VALUE"),
+        (["--month", "2026-13"], "read", 2, "bad --month"),
+        (["--month", "last", "--since", "2026-01-01"], "read", 2, "--month goes with neither"),
         (["--since", "soon"], "read", 2, "since"),
     ],
 )
@@ -97,3 +119,4 @@ def test_a_server_that_is_absent_or_not_ready_gives_no_figures(tmp_path, prefix,
     assert waiting.startswith("waiting")
     assert "503" in unready
     assert "cannot reach" in absent
+    assert "--server" in absent

@@ -4,8 +4,10 @@ import io
 import json
 import sys
 import time
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 import tzlocal
 from pydantic import ValidationError
@@ -39,6 +41,7 @@ def run(
     server: Annotated[str | None, Option(metavar="URL", help="Default: http://127.0.0.1:7390.")] = None,
     by: Annotated[list[str] | None, Option(metavar="NAMES", help="Labels, model or session, with commas.")] = None,
     every: Annotated[str | None, Option(metavar="PERIOD", help="15m, hour, day, week or month.")] = None,
+    month: Annotated[str | None, Option(metavar="last|this|YYYY-MM", help="One calendar month.")] = None,
     since: Annotated[str | None, Option(metavar="WHEN", help="A date or an RFC 3339 time; included.")] = None,
     until: Annotated[str | None, Option(metavar="WHEN", help="A date or an RFC 3339 time; excluded.")] = None,
     tz: Annotated[str | None, Option(metavar="ZONE", help="Such as Europe/Berlin. Default: the local one.")] = None,
@@ -54,6 +57,10 @@ def run(
     except ValidationError as error:
         first = error.errors()[0]
         raise WrongCall(f"bad --{first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}") from None
+    if month is not None:
+        if since or until:
+            raise WrongCall("--month goes with neither --since nor --until")
+        query = query.model_copy(update=month_range(month, datetime.now(ZoneInfo(query.tz))))
     with ReportSource(settings) as source:
         usage = source.usage(query)
         by_model = query.model_copy(update={"by": ["model"], "every": None, "tools": False, "sessions": False})
@@ -66,6 +73,8 @@ def run(
         print(usage_csv(usage, query), end="")
     else:
         Console(width=_UNLIMITED).print(_table(usage, query))
+    if not (usage.total.turns or usage.calls):
+        say("no usage matches")
     for name in query.by:
         if usage.rows and not any(row.group[name] for row in usage.rows):
             say(f"none of this usage has {'a model' if name == 'model' else f'the label {name}'}")
@@ -74,6 +83,17 @@ def run(
             model = row.group["model"]
             cause = f"no price for {model} as it was used" if model else "no model is named"
             say(f"{counted(turns, 'turn')} unpriced: {cause}")
+
+
+def month_range(month: str, now: datetime) -> dict[str, str]:
+    """The `since` and `until` of a month, as dates."""
+    this = now.date().replace(day=1)
+    named = {"this": this, "last": (this - timedelta(days=1)).replace(day=1)}
+    try:
+        first = named.get(month) or datetime.strptime(month, "%Y-%m").date()
+        return {"since": first.isoformat(), "until": (first + timedelta(days=31)).replace(day=1).isoformat()}
+    except (ValueError, OverflowError):
+        raise WrongCall("bad --month: must be last, this or a month such as 2026-11") from None
 
 
 def _local_zone() -> str:

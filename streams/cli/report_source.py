@@ -72,7 +72,8 @@ class ReportSource:
         except (httpx.InvalidURL, UnicodeError):
             raise WrongCall("the question is too long, or is not UTF-8 text") from None
         except httpx.RequestError as error:
-            raise Failure(f"cannot reach {self._name}: {str(error) or type(error).__name__}") from None
+            mend = "; start `agenttally up`, or name a server with --server" * isinstance(error, httpx.ConnectError)
+            raise Failure(f"cannot reach {self._name}: {str(error) or type(error).__name__}{mend}") from None
 
 
 def _reason(answer: httpx.Response) -> str:
