@@ -34,6 +34,17 @@ def test_no_route_gives_out_data_without_the_read_token(served_fleet, token):
     assert served_fleet.ask("/static/../v1/fleet", **headers).status == 401
 
 
+def test_no_read_route_passes_over_an_unknown_parameter(served_fleet):
+    routes = served_fleet.ask("/openapi.json").json()["paths"]
+    paths = [re.sub(r"{.*}", "plain-0", path) for path in routes if path.startswith("/v1/") and "get" in routes[path]]
+    assert {"/v1/fleet", "/v1/usage", "/v1/live"} < set(paths)
+    for path in paths:
+        answer = served_fleet.ask(f"{path}?wher=team:web", **READER)
+        assert answer.status == 422, path
+        assert "unknown parameter 'wher'" in answer.json()["detail"]
+    assert "where" in served_fleet.ask("/v1/usage?wher=team:web", **READER).json()["detail"]
+
+
 def fuzz(server, folder, *flags):
     command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()", "run"]
     command += [f"{server.url}/openapi.json", "--checks", "not_a_server_error,response_schema_conformance", *flags]

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from streams.records import FleetRecord, SessionRecord
 from streams.serve.broadcast import Broadcast
-from streams.serve.queries import empty_fleet
+from streams.serve.queries import NoParameters, empty_fleet
 from streams.serve.read_model import ReadModel
 from streams.serve.status import StatusWatch
 
@@ -86,7 +86,7 @@ def live_router(live: Live) -> APIRouter:
     router = APIRouter()
 
     @router.get(LIVE_PATH, response_class=EventStream)
-    async def follow() -> EventStream:
+    async def follow(_: NoParameters) -> EventStream:
         """Server-sent events: `fleet`, `sessions`, `status` and `alert`."""
         # The second header keeps nginx from holding events back.
         return EventStream(live.stream(), headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})

@@ -2,9 +2,9 @@
 
 import re
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from stats import SessionStats
 from streams.records import AlertRecord, BudgetUse, MinuteRecord, RejectRecord, SessionRecord
@@ -42,7 +42,20 @@ class Refusal(BaseModel):
     detail: str
 
 
-class RangeQuery(BaseModel):
+class Question(BaseModel):
+    """The parameters of a route. One that was passed over could make the whole fleet's figures look filtered."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown(cls, given: dict[str, Any]) -> dict[str, Any]:
+        for name in given:
+            if name not in cls.model_fields:
+                known = ", ".join(cls.model_fields) or "none"
+                raise ValueError(f"unknown parameter {name[:64]!r}; this route takes {known}")
+        return given
+
+
+class RangeQuery(Question):
     since: str | None = Field(None, max_length=64, description=f"{_WHEN}; included")
     until: str | None = Field(None, max_length=64, description=f"{_WHEN}; excluded")
     tz: TimeZone = "UTC"
@@ -73,8 +86,11 @@ class SessionsQuery(FilterQuery):
     q: str = Field("", max_length=512, description="Text to find in the id, the model or a label's value")
 
 
-class AlertsQuery(BaseModel):
+class ListQuery(Question):
     limit: int = Field(100, ge=1, le=1000)
+
+
+class AlertsQuery(ListQuery):
     tool: str | None = Field(None, max_length=512)
     since: str | None = Field(None, max_length=64, description=f"{_WHEN}; leaves out what was resolved before it")
     tz: TimeZone = "UTC"

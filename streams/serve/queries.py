@@ -11,8 +11,9 @@ from stats import SessionStats
 from streams.records import FleetRecord, SessionRecord
 from streams.serve import models
 from streams.serve.read_model import ReadModel
-from streams.serve.read_model.tables import MOST_REJECTS
 from streams.serve.usage_csv import usage_csv
+
+NoParameters = Annotated[models.Question, Query()]
 
 
 def empty_fleet(generation: str | None) -> FleetRecord:
@@ -25,7 +26,7 @@ def queries_router(model: ReadModel) -> APIRouter:
     router = APIRouter(prefix="/v1")
 
     @router.get("/fleet")
-    async def fleet() -> FleetRecord:
+    async def fleet(_: NoParameters) -> FleetRecord:
         """The total of all sessions."""
         if not model.caught_up:
             raise models.NotReady
@@ -37,7 +38,7 @@ def queries_router(model: ReadModel) -> APIRouter:
         return await model.sessions(query)
 
     @router.get("/sessions/{id:path}", responses={404: {"model": models.Refusal, "description": "No such session"}})
-    async def session(id: str) -> SessionRecord:
+    async def session(id: str, _: NoParameters) -> SessionRecord:
         """One session."""
         if found := await model.session(id):
             return found
@@ -52,7 +53,7 @@ def queries_router(model: ReadModel) -> APIRouter:
         return Response(text, media_type="text/csv", headers={"Content-Disposition": "attachment; filename=usage.csv"})
 
     @router.get("/labels")
-    async def labels() -> models.Labels:
+    async def labels(_: NoParameters) -> models.Labels:
         """The names of the labels in use, after relabelling."""
         return await model.labels()
 
@@ -67,9 +68,9 @@ def queries_router(model: ReadModel) -> APIRouter:
         return await model.tool(name, query)
 
     @router.get("/rejects")
-    async def rejects(limit: Annotated[int, Query(ge=1, le=MOST_REJECTS)] = 100) -> models.Rejects:
+    async def rejects(query: Annotated[models.ListQuery, Query()]) -> models.Rejects:
         """The records that could not be counted, newest first."""
-        return await model.rejects(limit)
+        return await model.rejects(query.limit)
 
     return router
 

@@ -6,6 +6,7 @@ from streams.serve.lag import Lag
 from streams.serve.models import BadQuery, NotReady, Status, Unpriced
 from streams.serve.paced import Paced
 from streams.serve.probes import Unready
+from streams.serve.queries import NoParameters
 from streams.serve.read_model import ReadModel
 
 _KEPT_SECONDS = 10  # sessions stop being active with no record to say so
@@ -38,7 +39,7 @@ def status_router(watch: StatusWatch) -> APIRouter:
     router = APIRouter()
 
     @router.get("/v1/status")
-    async def status() -> Status:
+    async def status(_: NoParameters) -> Status:
         """Whether the figures are current, and what needs attention. It answers while catching up too."""
         return await watch.current()
 

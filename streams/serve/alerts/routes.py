@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from stats.budgets import SESSION_ALERT_LASTS
-from streams.serve.models import Alerts, AlertsQuery, BudgetUses
+from streams.serve.models import Alerts, AlertsQuery, BudgetUses, ListQuery
 from streams.serve.read_model import ReadModel
 from streams.serve.read_model.alerts import alerts as list_alerts
 from streams.serve.read_model.budgets import budget_uses
@@ -24,9 +24,9 @@ def alerts_router(settings: Settings, model: ReadModel) -> APIRouter:
         return await model.ask(list_alerts, query)
 
     @router.get("/budgets")
-    async def budgets(limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> BudgetUses:
+    async def budgets(query: Annotated[ListQuery, Query()]) -> BudgetUses:
         """Spend, limit and forecast in the present period, fullest first."""
-        now, uses = int(time.time()) * 1000, []
+        now, limit, uses = int(time.time()) * 1000, query.limit, []
         for budget in settings.budgets:
             most = _MOST_SESSIONS if budget.per == "session" else limit
             uses += await model.ask(budget_uses, budget, now, 0, most, now - SESSION_ALERT_LASTS)
