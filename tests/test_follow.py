@@ -81,6 +81,18 @@ def test_changes_of_every_kind_are_followed(sink, logs, named):
     assert reported == []
 
 
+def test_a_folder_of_copies_is_followed_only_when_it_is_named(sink, logs):
+    named = write(logs / "subagent-artifacts" / "a.jsonl", turns("a1"))
+    with following([logs, named.parent], sink):
+        wait_for(sink, 1)
+        write(logs / "shop" / "subagent-artifacts" / "copy.jsonl", turns("c1", "c2", "c3"))
+        append(named, turns("a2"))
+        wait_for(sink, 2)
+        write(logs / "subagent-artifacts" / "subagent-artifacts" / "copy.jsonl", turns("d1", "d2", "d3"))
+        write(logs / "b.jsonl", turns("b1"))
+        wait_for(sink, 3)
+
+
 def test_moved_and_compressed_files_count_once_and_keep_their_last_lines(sink, logs):
     file = write(logs / "a.jsonl", turns("a1"))
     with following([logs], sink) as reported:

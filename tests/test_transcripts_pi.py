@@ -81,6 +81,11 @@ def test_the_copies_of_sub_agents_are_not_read(tmp_path):
     assert events_of(tmp_path) == []
 
 
+def test_a_folder_of_copies_is_read_when_it_is_named(tmp_path):
+    file = write(tmp_path / "subagent-artifacts" / "run" / "a.jsonl", CONVERSATIONS["pi"])
+    assert events_of(file.parent.parent) == events_of(file.parent) == events_of(file) != []
+
+
 def test_a_damaged_header_leaves_the_id_of_the_name(tmp_path):
     found, _, failures = read(
         write(tmp_path / "2026-03-01T09-00-00-000Z_s1.jsonl", [b"{,\n", *CONVERSATIONS["pi"][1:]])

@@ -23,7 +23,7 @@ else:
 STDIN = Path("-")
 # What reading a file can raise, a compressed one that is damaged or cut short included.
 UNREADABLE = (OSError, EOFError, zstd.ZstdError)
-# A pi extension keeps second copies of its sub-agents' sessions here.
+# A pi extension keeps second copies of its sub-agents' sessions here. It is read only if the user names it.
 COPIES = "subagent-artifacts"
 
 
@@ -49,7 +49,7 @@ def _configured(variable: str) -> list[Path]:
 
 def has_transcript_name(path: Path) -> bool:
     """No other file in a folder is even opened: wcode's manifest.json can hold API keys."""
-    return path.name.lower().endswith((".jsonl", ".jsonl.zst")) and COPIES not in path.parts
+    return path.name.lower().endswith((".jsonl", ".jsonl.zst"))
 
 
 def is_compressed(path: Path) -> bool:
@@ -109,7 +109,11 @@ def find_files(paths: Iterable[Path], problems: Problems) -> dict[str, tuple[Pat
 
 
 def _walk(folder: Path, problems: Problems) -> Iterator[Path]:
-    for parent, _, names in os.walk(folder, onerror=lambda error: problems.add(f"{error.filename}: {error.strerror}")):
+    def report(error: OSError) -> None:
+        problems.add(f"{error.filename}: {error.strerror}")
+
+    for parent, folders, names in os.walk(folder, onerror=report):
+        folders[:] = [name for name in folders if name != COPIES]
         for name in names:
             if has_transcript_name(file := Path(parent, name)) and not _may_never_end(file):
                 yield file

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from watchfiles import Change, awatch
 
-from .files import find_files, has_transcript_name
+from .files import COPIES, find_files, has_transcript_name
 from .problems import Problems
 
 STEP_MS = 50  # the watcher wakes this often, and hands a change over after two steps
@@ -100,6 +100,10 @@ def _watched(place: _Place) -> Path:
     return place.real if place.is_folder else place.real.parent
 
 
+def _reaches(folder: _Place, real: Path) -> bool:
+    return real.is_relative_to(folder.real) and COPIES not in real.relative_to(folder.real).parts
+
+
 def _places(paths: Iterable[Path]) -> list[_Place]:
     places = []
     for path in paths:
@@ -118,7 +122,7 @@ def _files(changed: dict[Path, Change], places: Sequence[_Place]) -> dict[Path, 
         if real in named:
             files[named[real]] = True
             continue
-        place = next((place for place in folders if real.is_relative_to(place.real)), None)
+        place = next((place for place in folders if _reaches(place, real)), None)
         # Notifications come through links to folders too, which a listing does not enter.
         if place is None or os.path.realpath(real.parent) != str(real.parent):
             continue
