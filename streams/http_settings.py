@@ -1,6 +1,5 @@
 """The types of the settings for HTTP: addresses, tokens, lists of names and relabelling."""
 
-import ipaddress
 import re
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -10,13 +9,6 @@ from pydantic_settings import NoDecode
 
 from stats.message import LONGEST_NAME, MOST_LABELS, LabelValue, Name
 from streams.setting_types import Table
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def _url(url: str) -> str:

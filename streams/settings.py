@@ -18,6 +18,7 @@ import platformdirs
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsError
 
+from streams.addresses import split_address
 from streams.alert_settings import Budgets, Targets
 from streams.auth_settings import KafkaAuth, respelt
 from streams.errors import Failure, WrongCall
@@ -25,16 +26,7 @@ from streams.http_settings import AttributeNames, MetricLabels, Relabel, Tokens,
 from streams.setting_types import Table, UserPath, absolute
 
 ENV_PREFIX = "AGENTTALLY_"
-_ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9._-]+)):([0-9]{1,5})")
 _file_values: ContextVar[dict[str, Any]] = ContextVar("file_values")
-
-
-def split_address(address: str) -> tuple[str, int]:
-    """The host, without brackets, and the port of `host:port` or `[::1]:port`."""
-    match = _ADDRESS.fullmatch(address)
-    if not match or int(match[3]) > 65535:
-        raise ValueError("must be HOST:PORT, with a port up to 65535")
-    return match[1] or match[2], int(match[3])
 
 
 def _address(address: str) -> str:

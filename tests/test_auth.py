@@ -12,11 +12,12 @@ import trustme
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
+from streams.addresses import split_address
 from streams.cli import main
 from streams.kafka.client import TROUBLE, Client
 from streams.kafka.cluster import Cluster
 from streams.kafka.embedded import free_port
-from streams.settings import load_settings, split_address
+from streams.settings import load_settings
 from tests.exactness import assert_exact
 from tests.fleet_sample import sample
 from tests.processes import Running, agenttally, eventually, worker

@@ -2,8 +2,9 @@
 
 import pytest
 
+from streams.addresses import split_address
 from streams.errors import Failure, WrongCall
-from streams.settings import load_settings, private_folder, split_address
+from streams.settings import load_settings, private_folder
 
 
 @pytest.fixture

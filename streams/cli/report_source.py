@@ -7,9 +7,9 @@ from typing import Self, TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from streams.addresses import is_loopback
 from streams.cli.terminal import say
 from streams.errors import Failure, WrongCall
-from streams.http_settings import is_loopback
 from streams.serve.models import Refusal, UsageAnswer, UsageQuery
 from streams.settings import ENV_PREFIX, Settings
 

@@ -1,5 +1,6 @@
 """`agenttally serve`: the server alone, on a Kafka that is already there."""
 
+from streams.addresses import listen_on
 from streams.cli import flags
 from streams.cli.logs import failures_logged, start_logging
 from streams.cli.running import run_until_stopped
@@ -23,7 +24,6 @@ def run(
     from streams.kafka.cluster import Cluster
     from streams.serve.guards import refuse_unguarded
     from streams.serve.server import address_of, run_server
-    from streams.worker.probes import listen_on
 
     settings = load_settings(
         config,

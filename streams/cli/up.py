@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from streams.addresses import is_loopback, listen_on, split_address
 from streams.auth_settings import KafkaAuth
 from streams.cli import flags
 from streams.cli.demo import Demo, demo_settings
@@ -15,7 +16,6 @@ from streams.cli.logs import start_logging
 from streams.cli.running import run_until_stopped
 from streams.cli.terminal import printable, say
 from streams.errors import Failure, WrongCall
-from streams.http_settings import is_loopback
 from streams.ingest.demo.play import play
 from streams.ingest.files import STDIN, default_folders
 from streams.ingest.senders import Persistent
@@ -25,7 +25,7 @@ from streams.kafka.fleet_watch import fleet_records
 from streams.kafka.sender import EventSender
 from streams.kafka.topics import EMBEDDED_PARTITIONS, PARTITIONS, Topics
 from streams.prices import load_prices
-from streams.settings import Settings, load_settings, private_folder, split_address
+from streams.settings import Settings, load_settings, private_folder
 from streams.worker.status import Status
 
 if TYPE_CHECKING:
@@ -60,7 +60,6 @@ def run(
     # Late, so that the help does not wait for FastAPI.
     from streams.serve.guards import refuse_unguarded
     from streams.serve.server import address_of, run_server
-    from streams.worker.probes import listen_on
 
     settings = load_settings(
         config,

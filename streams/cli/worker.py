@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+from streams.addresses import listen_on
 from streams.cli import flags
 from streams.cli.logs import failures_logged, start_logging
 from streams.cli.running import run_until_stopped
@@ -34,7 +35,7 @@ def run(
     """Fold events into each session's figures and the fleet's total. Start more workers to share the work."""
     # Late, so that the help does not wait for Faust.
     from streams.kafka.cluster import Cluster
-    from streams.worker.probes import listen_on, serve_probes
+    from streams.worker.probes import serve_probes
     from streams.worker.worker import run_worker
 
     settings = load_settings(

@@ -10,8 +10,8 @@ from typing import Self
 import httpx
 
 from stats.decoder import Event, encode_event
+from streams.addresses import is_loopback
 from streams.errors import Away, Failure, WrongCall
-from streams.http_settings import is_loopback
 
 # Far below the server's 32 MB: packed, it also passes a proxy's usual 1 MB, and a slow line in time.
 BODY_BYTES = 2 << 20

@@ -7,12 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from streams.addresses import Address, split_address
 from streams.auth_settings import KafkaAuth
 from streams.errors import WrongCall
 from streams.kafka.tokens import tokens_from
-from streams.settings import Settings, split_address
-
-Address = tuple[str, int]
+from streams.settings import Settings
 
 _FORGET_SECONDS = 600
 

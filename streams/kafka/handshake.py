@@ -12,6 +12,7 @@ from aiokafka import errors
 from aiokafka.conn import AIOKafkaConnection, OAuthAuthenticator
 from aiokafka.protocol.admin import SaslHandShakeRequest
 
+from streams.addresses import Address
 from streams.errors import Failure
 from streams.kafka.cluster import Cluster
 
@@ -32,7 +33,7 @@ class _Connection(AIOKafkaConnection):  # type: ignore[misc]
         return _Bearer(sasl_oauth_token_provider=self._sasl_oauth_token_provider)
 
 
-async def connect(cluster: Cluster, broker: tuple[str, int], seconds: int) -> Any:
+async def connect(cluster: Cluster, broker: Address, seconds: int) -> Any:
     """Raises Failure if trying again cannot help."""
     connection = _Connection(*broker, client_id="agenttally", request_timeout_ms=seconds * 1000, **cluster.security)
     try:
@@ -46,7 +47,7 @@ async def connect(cluster: Cluster, broker: tuple[str, int], seconds: int) -> An
     return connection
 
 
-async def refuse_if_sasl_is_wanted(cluster: Cluster, broker: tuple[str, int], seconds: int) -> None:
+async def refuse_if_sasl_is_wanted(cluster: Cluster, broker: Address, seconds: int) -> None:
     """A SASL port hangs up on a client that skips the sign-in, without a word. Asked, it names its mechanisms."""
     if "sasl_mechanism" in cluster.security:
         return

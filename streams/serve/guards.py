@@ -11,9 +11,9 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from streams.addresses import is_loopback, split_address
 from streams.errors import WrongCall
-from streams.http_settings import is_loopback
-from streams.settings import ENV_PREFIX, Settings, split_address
+from streams.settings import ENV_PREFIX, Settings
 
 
 def refuse_unguarded(settings: Settings) -> None:

@@ -1,6 +1,5 @@
 """A worker's `/healthz`, `/readyz` and `/metrics`."""
 
-import os
 import socket
 from collections import Counter
 from collections.abc import Iterator
@@ -10,22 +9,11 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Metri
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
-from streams.errors import Failure
 from streams.kafka.cluster import Cluster
-from streams.settings import split_address
 from streams.worker.lag import watch_log_ends
 from streams.worker.status import Status
 
 _NAME = "agenttally_worker"
-
-
-def listen_on(address: str) -> socket.socket:
-    host, port = split_address(address)
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "the host is unknown"
-        raise Failure(f"cannot listen on {address}: {reason}; choose another address with --listen") from None
 
 
 async def serve_probes(listener: socket.socket, cluster: Cluster, status: Status) -> None:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import httpx
 
+from streams.addresses import is_loopback
 from streams.alert_settings import Notify, signing_key
-from streams.http_settings import is_loopback
 from streams.records import AlertRecord
 from streams.serve.alerts import messages
 from streams.settings import Settings
