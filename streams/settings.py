@@ -21,7 +21,7 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 from streams.addresses import split_address
 from streams.alert_settings import Budgets, Targets
 from streams.auth_settings import KafkaAuth, respelt
-from streams.errors import Failure, WrongCall
+from streams.errors import WrongCall
 from streams.http_settings import AttributeNames, MetricLabels, Relabel, Tokens, Url
 from streams.setting_types import Table, UserPath, absolute
 
@@ -111,23 +111,6 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         raise WrongCall(f"bad setting in the environment: {error}") from None
     finally:
         _file_values.reset(token)
-
-
-def private_folder(folder: Path) -> Path:
-    """Make the folder if need be, close it to other users, and return it."""
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        mode = folder.stat().st_mode
-        if mode & 0o1000:
-            # The sticky bit marks a folder such as /tmp, which closing would break for everyone else.
-            raise Failure(f"{folder} is shared with other users: give a folder of its own as --data-dir")
-        if mode & 0o077:
-            folder.chmod(0o700)
-    except FileExistsError:
-        raise Failure(f"cannot keep data in {folder}: it is not a folder") from None
-    except OSError as error:
-        raise Failure(f"cannot keep data in {folder}: {error.strerror}") from None
-    return folder
 
 
 def _read_file(file: Path) -> dict[str, Any]:

@@ -4,7 +4,8 @@ import pytest
 
 from streams.addresses import split_address
 from streams.errors import Failure, WrongCall
-from streams.settings import load_settings, private_folder
+from streams.folders import private_folder
+from streams.settings import load_settings
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from streams.cli.logs import start_logging
 from streams.cli.running import run_until_stopped
 from streams.cli.terminal import printable, say
 from streams.errors import Failure, WrongCall
+from streams.folders import private_folder
 from streams.ingest.demo.play import play
 from streams.ingest.files import STDIN, default_folders
 from streams.ingest.senders import Persistent
@@ -25,7 +26,7 @@ from streams.kafka.fleet_watch import fleet_records
 from streams.kafka.sender import EventSender
 from streams.kafka.topics import EMBEDDED_PARTITIONS, PARTITIONS, Topics
 from streams.prices import load_prices
-from streams.settings import Settings, load_settings, private_folder
+from streams.settings import Settings, load_settings
 from streams.worker.status import Status
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ import msgspec
 
 import stats
 from streams.errors import Failure
-from streams.settings import private_folder
+from streams.folders import private_folder
 
 FILE_NAME = "positions.sqlite"
 KEPT_SECONDS = 90 * 86400  # clears away those of deleted files and of former destinations

@@ -13,11 +13,11 @@ from pydantic import BaseModel, ValidationError
 
 from stats.times import EARLIEST, LATEST
 from streams.errors import Failure
+from streams.folders import private_folder
 from streams.serve.read_model import rollups
 from streams.serve.read_model.periods import quarters
 from streams.serve.read_model.selection import Selection
 from streams.serve.read_model.tables import Database
-from streams.settings import private_folder
 
 OTHER = "(other)"
 Group = tuple[str, ...]

@@ -1,12 +1,12 @@
 """The committed rows of this worker's partitions, on disk. All of it can be read again from the changelogs."""
 
-import itertools
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdict, WriteBatch, WriteOptions
+
+from streams.folders import claim_folder
 
 _OFFSET = b""  # no row has an empty key
 
@@ -15,7 +15,8 @@ class RowCache:
     """One RocksDB for all partitions, so that its memory is bounded for the worker as a whole."""
 
     def __init__(self, folder: Path, generation: str) -> None:
-        slot, self._lock = _free_slot(folder)
+        slot, self._lock = claim_folder(folder)
+        slot.mkdir(exist_ok=True)
         for stale in slot.iterdir():
             if stale.is_dir() and stale.name != generation:
                 shutil.rmtree(stale)
@@ -54,20 +55,6 @@ class Shelf:
 
     def clear(self) -> None:
         self._db.delete_range(self._prefix, self._prefix[:-1] + b"0")  # the character after "/"
-
-
-def _free_slot(folder: Path) -> tuple[Path, FileLock]:
-    """Workers on one machine share the data folder, and each takes the first cache that no other holds."""
-    for number in itertools.count():
-        slot = folder / str(number)
-        slot.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(slot / "lock", thread_local=False)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            continue
-        return slot, lock
-    raise AssertionError
 
 
 def _open(folder: Path) -> Rdict:

@@ -11,13 +11,14 @@ from aiokafka import TopicPartition, errors
 
 from stats.rates import Prices
 from streams.errors import Failure
+from streams.folders import private_folder
 from streams.kafka import admin
 from streams.kafka.client import GROUP, TROUBLE, Client, describe
 from streams.kafka.cluster import Cluster
 from streams.kafka.generation import read_meta
 from streams.kafka.reader import Reader
 from streams.kafka.topics import PARTITIONS, Topics
-from streams.settings import Settings, private_folder
+from streams.settings import Settings
 from streams.worker.app import build_app
 from streams.worker.cache import RowCache
 from streams.worker.commit import Superseded

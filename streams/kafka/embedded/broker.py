@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import IO, Self
 
 from streams.errors import Failure
+from streams.folders import private_folder
 from streams.kafka.embedded.launch import Node
-from streams.settings import private_folder
 
 LOOPBACK = "127.0.0.1"
 

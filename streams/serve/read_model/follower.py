@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 from aiokafka import TopicPartition
 
 from streams.errors import Failure
+from streams.folders import private_folder
 from streams.kafka.client import TROUBLE, Client, describe
 from streams.kafka.cluster import Cluster
 from streams.kafka.generation import read_meta
@@ -18,7 +19,7 @@ from streams.kafka.topics import Topics
 from streams.records import AlertRecord, FleetRecord, SessionRecord
 from streams.serve.read_model.relabel import relabelled_session
 from streams.serve.read_model.tables import FEEDS
-from streams.settings import Settings, private_folder
+from streams.settings import Settings
 
 if TYPE_CHECKING:
     from streams.serve.read_model.store import Store

@@ -13,15 +13,14 @@ from pathlib import Path
 from typing import TypeVar
 
 import duckdb
-from filelock import FileLock, Timeout
 
 from streams.errors import Failure
+from streams.folders import claim_folder
 from streams.http_settings import Relabel
 from streams.kafka.reader import Batch, Record, next_chunk
 from streams.serve.models import BadQuery, NotReady
 from streams.serve.read_model import rollups
 from streams.serve.read_model.tables import FEEDS, SCHEMA, Database, Writing, retag
-from streams.settings import private_folder
 
 Answer = TypeVar("Answer")
 
@@ -48,7 +47,7 @@ class Store:
         self._readers: set[Database] = set()
         self._turn = threading.Condition()
         self._closed = self._damaged = False
-        self._folder, self._lock = _claim(parent)
+        self._folder, self._lock = claim_folder(parent)
         self._file, self._inbox = self._folder / "tally.duckdb", self._folder.resolve() / "inbox.jsonl"
         self._written: dict[int, float] = {}  # when each week that awaits its roll-up was last written
         self.offsets: dict[tuple[str, int], int] = {}
@@ -202,17 +201,6 @@ class Store:
             NULL::VARCHAR AS fleet""",
             [_LAYOUT, self._generation, repr(self._rules)],
         ).commit()
-
-
-def _claim(parent: Path) -> tuple[Path, FileLock]:
-    """The first folder that no other server is using."""
-    private_folder(parent)
-    for number in itertools.count():
-        lock = FileLock(parent / f"{number}.lock", thread_local=False)
-        with suppress(Timeout):
-            lock.acquire(blocking=False)
-            break
-    return parent / str(number), lock
 
 
 def _chunks(batches: list[tuple[tuple[str, int], Batch]]) -> Iterator[tuple[str, list[Record]]]:
