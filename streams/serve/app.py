@@ -14,32 +14,15 @@ from streams.ingest.otlp.route import TRACES_PATH, traces_router
 from streams.kafka.sender import EventSender
 from streams.serve.alerts.routes import alerts_router
 from streams.serve.guards import Guards
-from streams.serve.models import Refusal
 from streams.serve.page.route import PAGE_PATHS, page_routes
 from streams.serve.probes import PROBE_PATHS, Unready, probes_router
-from streams.serve.queries import queries_router, refuse_in_one_line
+from streams.serve.queries import queries_router
 from streams.serve.read_model import ReadModel
+from streams.serve.refusals import INGEST_REFUSALS, READ_REFUSALS, refuse_in_one_line
 from streams.settings import Settings
 
 INGEST_PATHS = {EVENTS_PATH, TRACES_PATH}
 PUBLIC_PATHS = {*PROBE_PATHS, *PAGE_PATHS, "/openapi.json"}  # they need no token, so they must give out no data
-
-
-_INGEST_REFUSALS = {
-    400: "The body cannot be unpacked or decoded",
-    401: "The ingest token is missing or wrong",
-    403: "The Host or Origin is foreign",
-    408: "The body did not arrive in time",
-    413: "The body is too large",
-    415: "The body's encoding is unknown",
-    503: "Kafka is away or the server is busy; try again after Retry-After",
-}
-_READ_REFUSALS = {
-    401: "The read token is missing or wrong",
-    403: "The Host or Origin is foreign",
-    422: "The question is malformed, or its answer would be too large",
-    503: "The server is catching up; try again after Retry-After",
-}
 
 
 def build_app(
@@ -63,14 +46,14 @@ def build_app(
             router,
             # This only describes the token, which the guards check.
             dependencies=[Depends(HTTPBearer(scheme_name="ingest_token", auto_error=False))],
-            responses={code: {"model": Refusal, "description": text} for code, text in _INGEST_REFUSALS.items()},
+            responses=INGEST_REFUSALS,
         )
     refuse_in_one_line(app)
     for router in (queries_router(model), alerts_router(settings, model), monitoring):
         app.include_router(
             router,
             dependencies=[Depends(HTTPBearer(scheme_name="read_token", auto_error=False))],
-            responses={code: {"model": Refusal, "description": text} for code, text in _READ_REFUSALS.items()},
+            responses=READ_REFUSALS,
         )
     app.router.routes.extend(page_routes(settings))
     return app

@@ -3,9 +3,7 @@
 import asyncio
 from typing import Annotated
 
-from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi import APIRouter, HTTPException, Query, Response
 
 from stats import SessionStats
 from streams.records import FleetRecord, SessionRecord
@@ -73,19 +71,3 @@ def queries_router(model: ReadModel) -> APIRouter:
         return await model.rejects(query.limit)
 
     return router
-
-
-def refuse_in_one_line(app: FastAPI) -> None:
-    @app.exception_handler(models.NotReady)
-    async def not_ready(request: Request, error: models.NotReady) -> Response:
-        return JSONResponse({"detail": "the server is catching up with Kafka"}, 503, {"Retry-After": "1"})
-
-    @app.exception_handler(models.BadQuery)
-    async def bad_query(request: Request, error: models.BadQuery) -> Response:
-        return JSONResponse({"detail": str(error)}, 422)
-
-    @app.exception_handler(RequestValidationError)
-    async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
-        first = error.errors()[0]
-        name = next((part for part in first["loc"][1:] if isinstance(part, str)), "query")
-        return JSONResponse({"detail": f"{name}: {first['msg'].removeprefix('Value error, ')}"}, 422)
