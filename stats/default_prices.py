@@ -1,6 +1,6 @@
 """Turn a genai-prices entry into whole-number rates for one time and service tier."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
@@ -9,8 +9,8 @@ from genai_prices import types
 
 from stats.catalogue import Listing
 from stats.rates import PARTS_PER_MICRO_USD, Rates
+from stats.times import moment
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Providers name a service tier under different keys.
 _TIER_KEYS = ("service_tier", "speed", "processing")
 _FREE = Rates(0, 0, 0, 0, 0)
@@ -21,10 +21,10 @@ _Price = Decimal | types.TieredPrices | None
 def listed_rates(listing: Listing, tier: str | None, time: int, percent_off: Decimal) -> Rates | None:
     """The entry's rates less the discount, or None where it has none for tokens in that tier at that time."""
     _, model = listing
-    moment = _EPOCH + timedelta(milliseconds=time)
-    if tier and not _has_tier(listing, tier, moment):
+    when = moment(time)
+    if tier and not _has_tier(listing, tier, when):
         return None
-    prices = vars(model.get_prices(moment, dict.fromkeys(_TIER_KEYS, tier) if tier else None))
+    prices = vars(model.get_prices(when, dict.fromkeys(_TIER_KEYS, tier) if tier else None))
     if prices.get("input_mtok") is None and prices.get("requests_kcount") is None:
         # An empty entry can mean free, retired or part of a subscription. Only the name tells.
         return _FREE if model.id.endswith(":free") and not any(prices.values()) else None
@@ -42,13 +42,13 @@ def listed_rates(listing: Listing, tier: str | None, time: int, percent_off: Dec
     return _by_prompt_size(per_token, first("requests_kcount"), percent_off)
 
 
-def _has_tier(listing: Listing, tier: str, moment: datetime) -> bool:
+def _has_tier(listing: Listing, tier: str, when: datetime) -> bool:
     """genai-prices answers with the standard price for a tier that it lacks, so look before asking."""
     provider, model = listing
     return any(
         variant.when in [{key: tier} for key in _TIER_KEYS]
         and variant.prices.input_mtok is not None
-        and (variant.constraint is None or variant.constraint.active(moment))
+        and (variant.constraint is None or variant.constraint.active(when))
         for variant in model.price_variants or ()
     ) and any(model is own for own in provider.models)  # A reseller does not inherit the maker's tiers.
 

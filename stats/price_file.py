@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from stats.price_values import (
     ALL_DAY,
-    QUARTER_MS,
     QUARTERS_PER_DAY,
     PriceError,
     read_amount,
@@ -22,6 +21,7 @@ from stats.price_values import (
     shown,
 )
 from stats.rates import PARTS_PER_MICRO_USD, Rates
+from stats.times import QUARTER
 
 STANDARD_TIERS = frozenset({"", "standard", "default", "auto", "standard_only", "on_demand"})
 _RATE_KEYS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "request")
@@ -52,7 +52,7 @@ class PriceFile(Struct, frozen=True):
     discounts: list[Discount] = []
 
     def entry(self, name: str, time: int) -> Entry | None:
-        quarter = time // QUARTER_MS % QUARTERS_PER_DAY
+        quarter = time // QUARTER % QUARTERS_PER_DAY
         return next((e for e in self.models.get(name, ()) if e.start <= time and quarter in e.quarters), None)
 
 

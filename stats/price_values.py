@@ -7,11 +7,11 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Context, Decimal, InvalidOperation
 from difflib import get_close_matches
 
-QUARTER_MS = 15 * 60_000
-QUARTERS_PER_DAY = 96
+from stats.times import DAY, EPOCH, QUARTER
+
+QUARTERS_PER_DAY = DAY // QUARTER
 ALL_DAY = frozenset(range(QUARTERS_PER_DAY))
 ALWAYS = -(2**63)
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CLOCK = r"([01]\d|2[0-3]|24(?=:00)):(00|15|30|45)"
 
 
@@ -88,10 +88,10 @@ def read_start(table: Mapping[str, object], where: str) -> int:
     moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day, tzinfo=UTC)
     if moment.tzinfo is None:
         raise PriceError(f"{where}: from has a time but no zone, such as Z: {shown(value)}")
-    quarters, left = divmod(moment - _EPOCH, timedelta(milliseconds=QUARTER_MS))
+    quarters, left = divmod(moment - EPOCH, timedelta(milliseconds=QUARTER))
     if left:
         raise PriceError(f"{where}: from must fall on a quarter of an hour: {shown(value)}")
-    return quarters * QUARTER_MS
+    return quarters * QUARTER
 
 
 def read_hours(table: Mapping[str, object], where: str) -> frozenset[int]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Self
 from stats.price_file import STANDARD_TIERS, PriceFile, read_price_file
 from stats.price_values import PriceError, shown
 from stats.rates import Rates
+from stats.times import LATEST, QUARTER
 
 # genai-prices is slow to import, so the modules that need it are imported only where it is first needed.
 if TYPE_CHECKING:
@@ -133,5 +134,4 @@ def _has_listed_rates(name: str) -> bool:
     from stats.default_prices import listed_rates
 
     listing = _listing(name, "")
-    end_of_year_9999 = 253_402_299_900_000
-    return listing is not None and listed_rates(listing, None, end_of_year_9999, Decimal(0)) is not None
+    return listing is not None and listed_rates(listing, None, LATEST + 1 - QUARTER, Decimal(0)) is not None

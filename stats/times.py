@@ -12,7 +12,7 @@ LATEST = 253_402_300_799_999  # 9999-12-31
 # As milliseconds this is in 1973 and as seconds in the year 5138, so smaller numbers are seconds.
 SMALLEST_MS = 10**11
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 # `fromisoformat` alone would also take week dates, and read "20261201" as a day.
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?( ?(?:Z|[+-]\d\d(?::?\d\d)?))?", re.ASCII)
@@ -27,7 +27,7 @@ def epoch_ms(time: int | float | str | datetime) -> int:
     if isinstance(time, datetime):
         if time.tzinfo is None:
             raise ValueError("has no time zone")
-        ms = (time - _EPOCH) // _MILLISECOND
+        ms = (time - EPOCH) // _MILLISECOND
     elif -1e30 < time < math.inf:
         ms = round(time if time >= SMALLEST_MS else time * 1000)
     else:
@@ -46,7 +46,7 @@ def event_time(time: int | float | str | None, arrived: int) -> int:
 
 
 def moment(ms: int) -> datetime:
-    return _EPOCH + _MILLISECOND * ms
+    return EPOCH + _MILLISECOND * ms
 
 
 def _parse(text: str) -> datetime | float:

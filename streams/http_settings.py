@@ -38,6 +38,10 @@ def _token(token: SecretStr) -> SecretStr:
     return token
 
 
+def token_to_send(tokens: tuple[SecretStr, ...]) -> str | None:
+    return tokens[0].get_secret_value() if tokens else None
+
+
 def _metric_labels(names: tuple[str, ...]) -> tuple[str, ...]:
     if "session" in names:
         raise ValueError("cannot hold session, which would make series without end")

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from streams.cli import COMMANDS
-from streams.cli.terminal import printable
+from streams.printable import printable
 
 PROGRAM = """
 import os, signal, sys, types

@@ -10,7 +10,7 @@ has one Typer function, `run`, whose docstring is its help:
         settings = load_settings(config, kafka=kafka)
 
 `run` returns None or an exit code, or raises `Failure` or `WrongCall`. Results go to standard output and
-messages through `terminal.say`; text that came from users goes through `terminal.printable` first.
+messages through `terminal.say`; text that came from users goes through `printable` first.
 """
 
 import io

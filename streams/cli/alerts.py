@@ -9,8 +9,9 @@ from typer import Option
 
 from streams.cli import flags
 from streams.cli.report_source import ReportSource
-from streams.cli.terminal import printable, say
+from streams.cli.terminal import say
 from streams.errors import WrongCall
+from streams.printable import printable
 from streams.records import AlertRecord
 from streams.serve.alerts.target import targets_of
 from streams.serve.models import Alerts, AlertsQuery

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 
 import typer
 
-from streams.cli.terminal import printable
 from streams.errors import Failure
+from streams.printable import printable
 from streams.settings import Settings
 
 

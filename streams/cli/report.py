@@ -22,8 +22,9 @@ from stats.tally import Tally
 from stats.wording import counted
 from streams.cli import flags
 from streams.cli.report_source import ReportSource
-from streams.cli.terminal import printable, say
+from streams.cli.terminal import say
 from streams.errors import WrongCall
+from streams.printable import printable
 from streams.serve.models import UsageAnswer, UsageQuery
 from streams.serve.usage_csv import usage_csv, usd
 from streams.settings import load_settings

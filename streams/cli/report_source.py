@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from streams.addresses import is_loopback
 from streams.cli.terminal import say
 from streams.errors import Failure, WrongCall
+from streams.http_settings import token_to_send
 from streams.serve.models import Refusal, UsageAnswer, UsageQuery
 from streams.settings import ENV_PREFIX, Settings
 
@@ -22,7 +23,7 @@ _LONGEST_REASON = 300
 class ReportSource:
     def __init__(self, settings: Settings) -> None:
         self._name = f"the server at {settings.server}"
-        self._token = settings.read_token[0].get_secret_value() if settings.read_token else None
+        self._token = token_to_send(settings.read_token)
         try:
             server = httpx.URL(settings.server)
         except httpx.InvalidURL:

@@ -12,10 +12,12 @@ from typer import Option
 
 from stats.decoder import Event, convert_event, encode_event
 from stats.message import Rejected
+from stats.wording import counted
 from streams.cli import flags
 from streams.cli.running import run_until_stopped
 from streams.cli.terminal import say
 from streams.errors import WrongCall
+from streams.http_settings import token_to_send
 from streams.ingest.files import STDIN, default_folders, paths_or_default
 from streams.ingest.pipes import is_pipe
 from streams.ingest.senders import Persistent, Sender
@@ -68,7 +70,7 @@ def run(
             await (shipper.follow(chosen or None) if follow else shipper.ship(chosen or ()))
         if not dry_run:
             place = f"in {settings.events_topic}" if to_kafka else f"through {settings.server}"
-            say(f"stored {shipper.stored} event{'' if shipper.stored == 1 else 's'} {place}")
+            say(f"stored {counted(shipper.stored, 'event')} {place}")
         return 1 if shipper.problems.count else 0
 
     if follow:
@@ -110,7 +112,7 @@ def _sender(settings: Settings, to_kafka: bool) -> AbstractAsyncContextManager[S
         return EventSender(settings)
     from streams.ingest.http_sender import HttpSender
 
-    return HttpSender(settings.server, settings.ingest_token[0].get_secret_value() if settings.ingest_token else None)
+    return HttpSender(settings.server, token_to_send(settings.ingest_token))
 
 
 class _Printer:

@@ -2,7 +2,7 @@
 
 import sys
 
-from streams.printable import printable as printable
+from streams.printable import printable
 
 
 def say(message: str) -> None:

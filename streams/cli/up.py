@@ -14,7 +14,7 @@ from streams.cli import flags
 from streams.cli.demo import Demo, demo_settings
 from streams.cli.logs import start_logging
 from streams.cli.running import run_until_stopped
-from streams.cli.terminal import printable, say
+from streams.cli.terminal import say
 from streams.errors import Failure, WrongCall
 from streams.folders import private_folder
 from streams.ingest.demo.play import play
@@ -26,6 +26,7 @@ from streams.kafka.fleet_watch import fleet_records
 from streams.kafka.sender import EventSender
 from streams.kafka.topics import EMBEDDED_PARTITIONS, PARTITIONS, Topics
 from streams.prices import load_prices
+from streams.printable import printable
 from streams.settings import Settings, load_settings
 from streams.worker.status import Status
 

@@ -11,12 +11,14 @@ from typer import Option
 
 from stats import SessionStats, aggregate
 from stats.meter import Meter
+from stats.wording import counted
 from streams.cli import flags
-from streams.cli.terminal import printable, say
+from streams.cli.terminal import say
 from streams.ingest.files import paths_or_default
 from streams.ingest.problems import Problems
 from streams.ingest.read_ahead import read_ahead
 from streams.prices import load_prices
+from streams.printable import printable
 
 # One long id must not push every summary off the screen.
 WIDEST_COLUMN = 40
@@ -42,7 +44,7 @@ def run(
     (_print_json if as_json else _print_lines)(sessions, aggregate(sessions.values()))
     for model, turns in meter.unpriced_turns().items():
         cause = f"no price for {model} as it was used; --prices FILE can give one" if model else "no model is named"
-        say(f"{turns} turn{'' if turns == 1 else 's'} unpriced: {cause}")
+        say(f"{counted(turns, 'turn')} unpriced: {cause}")
     return 1 if problems.count else 0
 
 

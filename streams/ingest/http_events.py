@@ -7,10 +7,9 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from streams.ingest.http_batch import MOST_FAULTS, Fault, read_batch
-from streams.ingest.http_intake import STREAM_HEADER, Intake
+from streams.ingest.http_intake import Intake
 from streams.ingest.nodes import MOST_NODES, json_has_too_many
-
-EVENTS_PATH = "/v1/events"
+from streams.ingest.senders import EVENTS_PATH, STREAM_HEADER
 
 _EVENT = {"allOf": [{"$ref": "#/components/schemas/AgentMessage"}, {"required": ["session"]}]}
 _BODY = {

@@ -10,10 +10,10 @@ from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
 from streams.errors import Failure
+from streams.ingest.senders import STREAM_HEADER
 from streams.kafka.sender import EventSender, KafkaAway, Parcel, TooLarge
 
 LARGEST_BODY = 32 * 2**20
-STREAM_HEADER = "Agenttally-Stream"
 
 _ALL_BODIES = 3 * LARGEST_BODY
 _BODY_SECONDS = 120

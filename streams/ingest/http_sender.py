@@ -12,18 +12,14 @@ import httpx
 from stats.decoder import Event, encode_event
 from streams.addresses import is_loopback
 from streams.errors import Away, Failure, WrongCall
+from streams.ingest.senders import EVENTS_PATH, STREAM_HEADER
 
 # Far below the server's 32 MB: packed, it also passes a proxy's usual 1 MB, and a slow line in time.
 BODY_BYTES = 2 << 20
-STREAM_HEADER = "Agenttally-Stream"
 
 _TIMEOUT = httpx.Timeout(60, connect=10)  # outlasts the server's own patience with Kafka
 _MAY_PASS = (408, 425, 429)
 _LONGEST_REASON = 300
-
-
-class ServerAway(Away):
-    """The server, or the Kafka behind it."""
 
 
 class HttpSender:
@@ -37,7 +33,7 @@ class HttpSender:
         if token and not (token.isascii() and token.isprintable() and token == token.strip()):
             raise WrongCall("the ingest token must be printable ASCII, with no space around it")
         self.name = str(server.copy_with(userinfo=b"", query=None, fragment=None)).rstrip("/")
-        self._url = server.copy_with(path=server.path.rstrip("/") + "/v1/events")
+        self._url = server.copy_with(path=server.path.rstrip("/") + EVENTS_PATH)
         self._token = token
         headers = {"Content-Type": "application/x-ndjson", "Content-Encoding": "gzip"}
         self._http = httpx.AsyncClient(
@@ -55,7 +51,7 @@ class HttpSender:
         await self._http.aclose()
 
     async def send(self, events: Iterable[Event]) -> None:
-        """Returns when Kafka has stored all. Raises ServerAway for what may pass, and Failure for what will not."""
+        """Returns when Kafka has stored all. Raises Away for what may pass, and Failure for what will not."""
         for lines in _bodies(events):
             await self._post(b"\n".join(lines) + b"\n", len(lines))
 
@@ -68,11 +64,11 @@ class HttpSender:
         try:
             answer = await self._http.post(self._url, content=gzip.compress(body, 1), headers=headers)
         except httpx.RequestError as error:
-            raise ServerAway(f"cannot reach the server at {self.name}: {str(error) or type(error).__name__}") from None
+            raise Away(f"cannot reach the server at {self.name}: {str(error) or type(error).__name__}") from None
         status = answer.status_code
         said = f"the server at {self.name} answers {status} {answer.reason_phrase}".rstrip()
         if status in _MAY_PASS or (answer.is_server_error and status != 501):
-            raise ServerAway(said + _reason(answer), _retry_after(answer))
+            raise Away(said + _reason(answer), _retry_after(answer))
         if status == 401:
             raise Failure(f"{said}: {'it does not take this' if self._token else 'it needs the setting'} ingest_token")
         if answer.is_redirect:

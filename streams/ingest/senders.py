@@ -10,6 +10,9 @@ from streams.errors import Away
 
 T = TypeVar("T")
 
+EVENTS_PATH = "/v1/events"
+STREAM_HEADER = "Agenttally-Stream"  # in a server's answer, the `stream_id` of the topic behind it
+
 FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 5
 LONGEST_RETRY_AFTER = 300

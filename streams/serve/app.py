@@ -8,9 +8,10 @@ from fastapi.security import HTTPBearer
 from pydantic.json_schema import models_json_schema
 
 from stats.message import AgentMessage
-from streams.ingest.http_events import EVENTS_PATH, events_router
+from streams.ingest.http_events import events_router
 from streams.ingest.http_intake import Intake
 from streams.ingest.otlp.route import TRACES_PATH, traces_router
+from streams.ingest.senders import EVENTS_PATH
 from streams.kafka.sender import EventSender
 from streams.serve.alerts.routes import alerts_router
 from streams.serve.guards import Guards

@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import NamedTuple
 
 from stats.decoder import Event
+from streams.http_settings import token_to_send
 from streams.settings import Settings
 
 THREAD_NAME = "agenttally"
@@ -24,7 +25,7 @@ Route = Callable[[], AbstractAsyncContextManager[Link]]
 def server_route(settings: Settings) -> Route:
     from streams.ingest.http_sender import HttpSender
 
-    token = settings.ingest_token[0].get_secret_value() if settings.ingest_token else None
+    token = token_to_send(settings.ingest_token)
     HttpSender(settings.server, token)  # a wrong address or token raises here, where the caller sees it
     logging.getLogger("httpx").addFilter(_not_ours)
 
