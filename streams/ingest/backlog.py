@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from .files import age, find_files, reading
-from .positions import Position
-from .problems import Problems
-from .trail import Piece, Trail
+from streams.ingest.files import age, find_files, reading
+from streams.ingest.positions import Position
+from streams.ingest.problems import Problems
+from streams.ingest.trail import Piece, Trail
 
 BATCH = 5000
 BATCH_SECONDS = 0.05

@@ -11,9 +11,8 @@ from typing import BinaryIO, cast
 from stats.decoder import Event
 from stats.times import epoch_ms
 from streams.errors import Failure
-
-from .problems import Problems
-from .transcript import Transcript
+from streams.ingest.problems import Problems
+from streams.ingest.transcript import Transcript
 
 if sys.version_info >= (3, 14):
     from compression import zstd

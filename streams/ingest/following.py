@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from watchfiles import Change, awatch
 
-from .files import COPIES, find_files, has_transcript_name
-from .problems import Problems
+from streams.ingest.files import COPIES, find_files, has_transcript_name
+from streams.ingest.problems import Problems
 
 STEP_MS = 50  # the watcher wakes this often, and hands a change over after two steps
 LOOK_SECONDS = 0.5  # for paths that come and go

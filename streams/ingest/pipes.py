@@ -8,10 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from stats.decoder import Event
-
-from .backlog import BATCH
-from .files import STDIN, read_events
-from .problems import Problems
+from streams.ingest.backlog import BATCH
+from streams.ingest.files import STDIN, read_events
+from streams.ingest.problems import Problems
 
 
 def is_pipe(path: Path) -> bool:

@@ -14,9 +14,8 @@ import msgspec
 
 from stats.decoder import Event
 from streams.errors import Failure
-
-from .files import STDIN, file_events, oldest_first
-from .problems import Problems
+from streams.ingest.files import STDIN, file_events, oldest_first
+from streams.ingest.problems import Problems
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future

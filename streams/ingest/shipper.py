@@ -9,14 +9,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from .backlog import Backlog
-from .files import default_folders
-from .following import Changes
-from .pipes import is_pipe, piped_batches
-from .positions import Position, Positions
-from .problems import Problems
-from .senders import Sender
-from .trail import Piece
+from streams.ingest.backlog import Backlog
+from streams.ingest.files import default_folders
+from streams.ingest.following import Changes
+from streams.ingest.pipes import is_pipe, piped_batches
+from streams.ingest.positions import Position, Positions
+from streams.ingest.problems import Problems
+from streams.ingest.senders import Sender
+from streams.ingest.trail import Piece
 
 SAVE_SECONDS = 2
 CHECK_SECONDS = 30  # while idle, whether the events topic is still the same

@@ -13,14 +13,13 @@ import msgspec
 import xxhash
 
 from stats.decoder import Event
-
-from .files import UNREADABLE, is_compressed, open_transcript
-from .positions import Position, Stamp, file_key
-from .problems import Problems
-from .readers import READERS
-from .readers.wcode import WcodeReader
-from .transcript import Transcript
-from .whole_lines import WholeLines
+from streams.ingest.files import UNREADABLE, is_compressed, open_transcript
+from streams.ingest.positions import Position, Stamp, file_key
+from streams.ingest.problems import Problems
+from streams.ingest.readers import READERS
+from streams.ingest.readers.wcode import WcodeReader
+from streams.ingest.transcript import Transcript
+from streams.ingest.whole_lines import WholeLines
 
 # A larger file that has grown is known by the bytes before the position, until the next sweep checks all of it.
 ALWAYS_CHECKED_BYTES = 16 << 20

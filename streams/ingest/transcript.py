@@ -8,10 +8,9 @@ from typing import BinaryIO
 
 from stats.decoder import Event
 from stats.message import MOST_LABELS, Rejected
-
-from .problems import Problems
-from .readers import READERS, Origin, Reader, recognise
-from .readers.lines import is_half_written
+from streams.ingest.problems import Problems
+from streams.ingest.readers import READERS, Origin, Reader, recognise
+from streams.ingest.readers.lines import is_half_written
 
 LONGEST_LINE = 128 << 20
 LINES_TO_RECOGNISE = 1000

@@ -5,8 +5,8 @@ from typing import BinaryIO
 import msgspec
 import xxhash
 
-from .positions import Position
-from .transcript import Transcript
+from streams.ingest.positions import Position
+from streams.ingest.transcript import Transcript
 
 PIECE_LINES = 1000
 PIECE_BYTES = 4 << 20

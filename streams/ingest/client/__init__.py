@@ -1,5 +1,5 @@
 """The Python client: provider responses in, events without content out."""
 
-from .client import Client
+from streams.ingest.client.client import Client
 
 __all__ = ["Client"]

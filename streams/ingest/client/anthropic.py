@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from .reply import Fields, Reply, Result, output_size, part
+from streams.ingest.client.reply import Fields, Reply, Result, output_size, part
 
 _PROMPT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _REPORTED = (*_PROMPT, "output_tokens", "cache_creation", "speed", "service_tier")

@@ -1,8 +1,8 @@
 """Tells from its shape which API a response or a chunk belongs to."""
 
-from .anthropic import MessagesReply
-from .openai import ChatReply, ResponsesReply
-from .reply import Reply, part
+from streams.ingest.client.anthropic import MessagesReply
+from streams.ingest.client.openai import ChatReply, ResponsesReply
+from streams.ingest.client.reply import Reply, part
 
 
 def reply_for_response(response: object) -> Reply | None:

@@ -11,15 +11,14 @@ from uuid import UUID
 from stats.decoder import convert_event, decode_checked, encode_event
 from stats.message import AgentMessage, Rejected
 from streams.errors import WrongCall
+from streams.ingest.client.apis import reply_for_response
+from streams.ingest.client.dispatch import Dispatch
+from streams.ingest.client.events import ResponseIds, new_id, reply_events, result_event
+from streams.ingest.client.reply import Fields, Reply, output_size, part
+from streams.ingest.client.route import kafka_route, server_route
+from streams.ingest.client.stream import Chunk, MeteredStream
+from streams.ingest.client.trouble import cause
 from streams.settings import load_settings
-
-from .apis import reply_for_response
-from .dispatch import Dispatch
-from .events import ResponseIds, new_id, reply_events, result_event
-from .reply import Fields, Reply, output_size, part
-from .route import kafka_route, server_route
-from .stream import Chunk, MeteredStream
-from .trouble import cause
 
 Session = str | int | UUID
 Labels = Mapping[str, str | int | float | bool | None]

@@ -9,10 +9,9 @@ from contextlib import suppress
 
 from stats.decoder import Event
 from streams.errors import Away
-
-from .loop import BackgroundLoop
-from .route import THREAD_NAME, Link, Route
-from .trouble import Trouble, cause
+from streams.ingest.client.loop import BackgroundLoop
+from streams.ingest.client.route import THREAD_NAME, Link, Route
+from streams.ingest.client.trouble import Trouble, cause
 
 _LARGEST_BATCH = 2000
 _GATHER_SECONDS = 0.02

@@ -7,11 +7,10 @@ import weakref
 from multiprocessing.util import Finalize
 
 from stats.decoder import Event
-
-from .courier import Courier
-from .route import Route
-from .stream import MeteredStream
-from .trouble import Trouble
+from streams.ingest.client.courier import Courier
+from streams.ingest.client.route import Route
+from streams.ingest.client.stream import MeteredStream
+from streams.ingest.client.trouble import Trouble
 
 _FORK_PATIENCE_SECONDS = 2
 

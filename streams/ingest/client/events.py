@@ -5,7 +5,7 @@ import re
 from collections import OrderedDict
 from collections.abc import Iterator
 
-from .reply import Fields, Reply
+from streams.ingest.client.reply import Fields, Reply
 
 _IDS_KEPT = 10_000
 _LONGEST_ID = 400  # leaves room for what is added to it

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .reply import Fields, Reply, Result, output_size, part
+from streams.ingest.client.reply import Fields, Reply, Result, output_size, part
 
 
 class ChatReply(Reply):

@@ -4,9 +4,9 @@ import inspect
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from typing import Any, Generic, Self, TypeVar
 
-from .apis import reply_for_chunk
-from .reply import Reply
-from .trouble import Trouble, cause
+from streams.ingest.client.apis import reply_for_chunk
+from streams.ingest.client.reply import Reply
+from streams.ingest.client.trouble import Trouble, cause
 
 Chunk = TypeVar("Chunk")
 

@@ -9,9 +9,8 @@ from typing import cast
 
 from stats.decoder import Event
 from stats.times import DAY, MINUTE
-
-from .cast import BUSY_TOOL, INTERACTIVE, UNATTENDED, WORST_HIT, Project, Tool
-from .sessions import session_events
+from streams.ingest.demo.cast import BUSY_TOOL, INTERACTIVE, UNATTENDED, WORST_HIT, Project, Tool
+from streams.ingest.demo.sessions import session_events
 
 HISTORY = 7 * DAY
 INCIDENT_AFTER, INCIDENT_LASTS = 15_000, 3 * MINUTE

@@ -5,8 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from stats.decoder import Event
-
-from .fleet import Fleet, time_of
+from streams.ingest.demo.fleet import Fleet, time_of
 
 _BATCH = 5000
 _STEP_MS = 200

@@ -5,8 +5,7 @@ from random import Random
 from typing import Any
 
 from stats.decoder import Event, convert_event
-
-from .cast import IN_HOUSE, MADE_UP, UNATTENDED, Project, Tool
+from streams.ingest.demo.cast import IN_HOUSE, MADE_UP, UNATTENDED, Project, Tool
 
 ErrorRate = Callable[[Tool, Project, int], float]
 

@@ -1,12 +1,12 @@
 """The transcript formats, and which of them a line belongs to."""
 
-from .base import SIGNATURE, Origin, Reader
-from .claude import ClaudeReader
-from .codex import CodexReader
-from .lines import decode_line
-from .pi import PiReader
-from .plain import PlainReader
-from .wcode import WcodeReader
+from streams.ingest.readers.base import SIGNATURE, Origin, Reader
+from streams.ingest.readers.claude import ClaudeReader
+from streams.ingest.readers.codex import CodexReader
+from streams.ingest.readers.lines import decode_line
+from streams.ingest.readers.pi import PiReader
+from streams.ingest.readers.plain import PlainReader
+from streams.ingest.readers.wcode import WcodeReader
 
 __all__ = ["READERS", "Origin", "Reader", "recognise"]
 

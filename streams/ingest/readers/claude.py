@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from stats.decoder import Event
-
-from .base import Origin, Signature, event_id, project_of, time_to_send
-from .claude_line import Line, Message, Usage, decode_claude_line
-from .copied import CopiedHistoryReader, Fields, unique_events
+from streams.ingest.readers.base import Origin, Signature, event_id, project_of, time_to_send
+from streams.ingest.readers.claude_line import Line, Message, Usage, decode_claude_line
+from streams.ingest.readers.copied import CopiedHistoryReader, Fields, unique_events
 
 
 class ClaudeReader(CopiedHistoryReader, tag="claude-code"):

@@ -5,9 +5,8 @@ from typing import Any
 import msgspec
 
 from stats.message import Rejected
-
-from .base import SIGNATURE
-from .lines import Count, decode_line
+from streams.ingest.readers.base import SIGNATURE
+from streams.ingest.readers.lines import Count, decode_line
 
 
 class CacheWrites(msgspec.Struct, gc=False):

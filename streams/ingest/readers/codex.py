@@ -5,11 +5,10 @@ from typing import ClassVar
 
 from stats.decoder import Event
 from stats.message import Rejected
-
-from .base import Origin, Signature, event_id, project_of, time_to_send
-from .codex_line import LINE, PAYLOAD, Payload, TokenInfo, Tokens, tells_of_failure
-from .copied import CopiedHistoryReader, Fields, unique_events
-from .lines import decode_line
+from streams.ingest.readers.base import Origin, Signature, event_id, project_of, time_to_send
+from streams.ingest.readers.codex_line import LINE, PAYLOAD, Payload, TokenInfo, Tokens, tells_of_failure
+from streams.ingest.readers.copied import CopiedHistoryReader, Fields, unique_events
+from streams.ingest.readers.lines import decode_line
 
 _ENVELOPES = ("response_item", "event_msg")
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call")

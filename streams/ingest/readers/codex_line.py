@@ -6,8 +6,7 @@ from typing import Any
 import msgspec
 
 from stats.message import Rejected
-
-from .lines import Count, decode_line
+from streams.ingest.readers.lines import Count, decode_line
 
 
 class Tokens(msgspec.Struct, frozen=True, gc=False):

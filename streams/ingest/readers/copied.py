@@ -7,8 +7,7 @@ import msgspec
 
 from stats.claims import RESULT_ENDING
 from stats.decoder import Event, convert_event
-
-from .base import Reader, event_id
+from streams.ingest.readers.base import Reader, event_id
 
 OPEN_CALLS_KEPT = 1000
 

@@ -6,10 +6,9 @@ import msgspec
 
 from stats.decoder import Event
 from stats.message import Rejected
-
-from .base import SIGNATURE, Origin, Signature, event_id, project_of, time_to_send
-from .copied import CopiedHistoryReader, Fields, unique_events
-from .lines import Count, decode_line
+from streams.ingest.readers.base import SIGNATURE, Origin, Signature, event_id, project_of, time_to_send
+from streams.ingest.readers.copied import CopiedHistoryReader, Fields, unique_events
+from streams.ingest.readers.lines import Count, decode_line
 
 
 class Usage(msgspec.Struct, rename="camel", gc=False):

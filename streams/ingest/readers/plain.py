@@ -3,8 +3,7 @@
 from typing import ClassVar
 
 from stats.decoder import Event, decode_event
-
-from .base import Origin, Reader, Signature, drop_output, event_id, time_to_send
+from streams.ingest.readers.base import Origin, Reader, Signature, drop_output, event_id, time_to_send
 
 
 class PlainReader(Reader, tag="plain"):

@@ -6,9 +6,17 @@ import msgspec
 
 from stats.decoder import Event, convert_event
 from stats.message import Rejected
-
-from .base import SIGNATURE, Origin, Reader, Signature, drop_output, event_id, project_of, time_to_send
-from .lines import decode_line
+from streams.ingest.readers.base import (
+    SIGNATURE,
+    Origin,
+    Reader,
+    Signature,
+    drop_output,
+    event_id,
+    project_of,
+    time_to_send,
+)
+from streams.ingest.readers.lines import decode_line
 
 
 class Entry(msgspec.Struct):
