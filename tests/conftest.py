@@ -15,7 +15,6 @@ from streams.kafka.embedded.broker import SINGLE_NODE
 from streams.kafka.embedded.jars import classpath
 from tests.fleet_sample import PRICE_FILE
 
-pytest.register_assert_rewrite("tests.exactness", "tests.stock_client")
 pytest_plugins = ["tests.served_fleet"]
 
 settings.register_profile(
