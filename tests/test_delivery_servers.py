@@ -53,9 +53,7 @@ def test_an_outage_and_a_budget_are_told_once_though_the_leader_is_killed(kafka,
         receiver.answer = lambda _: 200
         eventually(lambda: len(receiver.taken) > 1)
         headers, body = receiver.taken[1]
-        assert Webhook(SECRET).verify(body, headers)["data"] == spike | {
-            "url": "https://localhost/#/tools/web%20fetch"
-        }
+        assert Webhook(SECRET).verify(body, headers)["data"] == spike | {"url": "https://localhost/#/tools/web%20fetch"}
 
         other.ask("/v1/events", turn("t", labels={"team": "later"}))
         eventually(lambda: len(receiver.taken) > 2)

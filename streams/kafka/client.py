@@ -12,7 +12,7 @@ from aiokafka import TopicPartition, errors
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
-from streams.addresses import Address as Address
+from streams.addresses import Address
 from streams.errors import Failure
 from streams.kafka.cluster import Cluster
 from streams.kafka.handshake import connect, refuse_if_sasl_is_wanted

@@ -18,7 +18,8 @@ from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.transaction import AddPartitionsToTxnRequest, EndTxnRequest, InitProducerIdRequest
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
-from streams.kafka.client import REQUEST_SECONDS, TRANSACTION, TROUBLE, Address, Client, check
+from streams.addresses import Address
+from streams.kafka.client import REQUEST_SECONDS, TRANSACTION, TROUBLE, Client, check
 
 TRANSACTION_SECONDS = 30
 

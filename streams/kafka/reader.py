@@ -17,8 +17,9 @@ from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.memory_records import MemoryRecords
 
+from streams.addresses import Address
 from streams.errors import Failure
-from streams.kafka.client import TROUBLE, Address, Client, check
+from streams.kafka.client import TROUBLE, Client, check
 
 START, END = -2, -1
 

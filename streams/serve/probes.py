@@ -58,4 +58,4 @@ async def watch_kafka(settings: Settings, unready: Unready) -> None:
                 if said:
                     log.warning("the server has reached Kafka")
                 said = False
-            await asyncio.sleep(1)
+            await asyncio.sleep(1 if "kafka" in unready else 3)

@@ -29,7 +29,7 @@ from streams.kafka.producer import Outbox, Producer
 from streams.kafka.reader import START, Batch, log_offset
 from streams.worker.changelog import FORMAT, MARKER_KEY, TableRows, restore
 from streams.worker.cursor import Cursor, Gap, LogLost, check_log
-from streams.worker.session_stage import reject
+from streams.worker.rejects import reject
 from streams.worker.stage import Clocked, Stage
 
 if TYPE_CHECKING:
@@ -182,14 +182,7 @@ class Turn:
                 if not (self._job.accept_gap and source.topic == self._job.topics.events.name):
                     raise
                 log.warning("%s; going on, as --accept-gap asks", gap)
-                reject(
-                    self._outbox,
-                    self._job.topics.rejects.name,
-                    source.topic,
-                    source.partition,
-                    gap.cursor,
-                    f"gap: {gap}",
-                )
+                reject(self._outbox, self._job.topics, source.topic, source.partition, gap.cursor, f"gap: {gap}")
                 self._move(source, Cursor(gap.start))
         for source, cursor in self._cursors.items():
             self._reader.seek(source, cursor.offset)
@@ -217,7 +210,7 @@ class Turn:
         """Commit at once when caught up, ten times a second at the most; gather up to a second's worth when behind."""
         while self._error is None and self._stage is not None:
             self._wake.clear()
-            if self._finishing or not self._placed or (self._is_full()):
+            if self._finishing or not self._placed or self._is_full():
                 return
             wait = began + _IDLE_SECONDS - time.monotonic()
             behind = any(self._cursors[source].offset < end for source, end in self._log_ends.items())

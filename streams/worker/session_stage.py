@@ -17,8 +17,9 @@ from stats.wording import summary
 from streams.kafka.homes import id_home, session_home
 from streams.kafka.producer import Outbox
 from streams.kafka.reader import Record
-from streams.records import SESSION_KEY, RejectRecord, SessionRecord, SliceRecord
+from streams.records import SESSION_KEY, SessionRecord, SliceRecord
 from streams.worker.changelog import FORMAT
+from streams.worker.rejects import reject
 from streams.worker.stage import Job, clock
 from streams.worker.status import Counts
 
@@ -28,7 +29,7 @@ _TOUCHED_BYTES = 16 * 2**20
 _MOST_MINUTES = 5_000
 
 _CLAIMED = b"claimed"  # the key of a forwarded event that has been to the home of its id
-_Session, _Slice, _Reject = output_struct(SessionRecord), output_struct(SliceRecord), output_struct(RejectRecord)
+_Session, _Slice = output_struct(SessionRecord), output_struct(SliceRecord)
 
 
 class SessionStage:
@@ -53,7 +54,7 @@ class SessionStage:
                 name = event.session or _session_of(record.key)
             except Rejected as reason:
                 self._ledger.delta.rejected += 1
-                reject(outbox, self._topics.rejects.name, topic, self._partition, record.offset, str(reason))
+                reject(outbox, self._topics, topic, self._partition, record.offset, str(reason))
                 continue
             when: Any = event.time
             # A forwarded event's time is settled, and most others' need no more than this look.
@@ -102,11 +103,6 @@ class SessionStage:
             for piece in delta.pieces():
                 outbox.to(self._topics.deltas.name, 0).add(None, FORMAT + encode(piece))
         return Counts(delta.events, delta.duplicates, delta.rejected)
-
-
-def reject(outbox: Outbox, rejects: str, topic: str, partition: int, offset: int, reason: str) -> None:
-    record = _Reject(topic=topic, partition=partition, offset=offset, reason=reason)
-    outbox.to(rejects, partition).add(None, encode(record))
 
 
 def _arrival(timestamp: int | None) -> int:

@@ -1,0 +1,14 @@
+"""Lists what was not counted, and why."""
+
+from stats.rows import encode
+from stats.structs import output_struct
+from streams.kafka.producer import Outbox
+from streams.kafka.topics import Topics
+from streams.records import RejectRecord
+
+_Reject = output_struct(RejectRecord)
+
+
+def reject(outbox: Outbox, topics: Topics, topic: str, partition: int, offset: int, reason: str) -> None:
+    record = _Reject(topic=topic, partition=partition, offset=offset, reason=reason)
+    outbox.to(topics.rejects.name, partition).add(None, encode(record))
