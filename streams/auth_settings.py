@@ -27,8 +27,9 @@ def respelt(table: Any, above: str = "") -> Any:
     for key, value in table.items():
         name = above + key.replace(".", "_")
         more = respelt(value, f"{name}_") if isinstance(value, dict) else {_OTHER_NAMES.get(name, name): value}
-        for twice in flat.keys() & more.keys():
-            raise ValueError(f"{twice} is given twice, under two spellings")
+        # Of other settings the later wins, which is the environment's. Here a slip would mean plain text.
+        if len({str(given["security_protocol"]) for given in (flat, more) if "security_protocol" in given}) > 1:
+            raise ValueError("security_protocol is given twice, under two spellings")
         flat |= more
     return flat
 

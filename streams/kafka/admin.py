@@ -14,8 +14,9 @@ from aiokafka.protocol.admin import (
 )
 from aiokafka.protocol.metadata import MetadataRequest
 
+from streams.addresses import Address
 from streams.errors import Failure
-from streams.kafka.client import GROUP, REQUEST_SECONDS, Address, Client, check
+from streams.kafka.client import GROUP, REQUEST_SECONDS, Client, check
 from streams.kafka.reader import END, log_offset
 from streams.kafka.topics import Shape, Topic
 
