@@ -9,7 +9,7 @@ class LiveStream:
     def __init__(self, port, **headers):
         self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
         self._connection.request("GET", "/v1/live", headers=headers)
-        self.answer = self._connection.getresponse()
+        self.answer, self._passed = self._connection.getresponse(), {}
 
     def __enter__(self):
         return self
@@ -18,11 +18,15 @@ class LiveStream:
         self._connection.close()
 
     def until(self, event, condition=lambda _: True):
-        """The data of the next such event."""
+        """The data of the next such event. The fleet is sent only when it changes, so one passed over is kept."""
+        if event == "fleet" and (fleet := self._passed.pop(event, None)) and condition(fleet):
+            return fleet
         for line in self.answer:
-            if line == f"event: {event}\n".encode():
-                data = json.loads(self.answer.readline().removeprefix(b"data: "))
-                if condition(data):
+            if line.startswith(b"event: "):
+                name, data = line.split()[1].decode(), json.loads(self.answer.readline().removeprefix(b"data: "))
+                if name != event:
+                    self._passed[name] = data
+                elif condition(data):
                     return data
         raise AssertionError("the stream has ended")
 

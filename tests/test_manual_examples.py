@@ -86,7 +86,7 @@ class Laptop:
 
     def python(self, example, before="", **env):
         (self.folder / "example.py").write_text(self.local(example), "utf-8")
-        return self.run(f"{before}\n{shlex.quote(sys.executable)} example.py", **env)
+        return self.run(f"{before}\n{Path(sys.executable).name} example.py", **env)
 
     def session(self, name):
         return eventually(lambda: ask(self.port, f"/v1/sessions/{name}").json().get("stats"))
