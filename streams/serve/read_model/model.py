@@ -121,7 +121,10 @@ class ReadModel:
             running = loop.run_in_executor(self._threads, store.read, lambda db: question(db, *arguments))
             asked = self._asked[key] = _Asked(self._version, running)
             running.add_done_callback(lambda done: loop.call_later(_KEPT_SECONDS, self._forget, key, id(done)))
-        answer: Answer = await asyncio.shield(asked.answer)
+            # All who asked may be gone when it fails, as at a stop, and asyncio would then log a traceback.
+            running.add_done_callback(lambda done: done.cancelled() or done.exception())
+        await asyncio.wait([asked.answer])  # which, if cancelled, leaves it running for the others
+        answer: Answer = asked.answer.result()
         return answer
 
     def _forget(self, key: str, answer_id: int) -> None:
