@@ -15,9 +15,9 @@ from tests.stock_client import Outputs, connection, create_topic, produce
 # The command, with its stages' clock ahead by the minutes that a file says.
 AHEAD = """
 import pathlib, sys
-from streams.worker import stage
-real, file = stage.clock, pathlib.Path(sys.argv[1])
-stage.clock = lambda: real() + 60_000 * int(file.read_text())
+from streams.worker import fleet_stage, session_stage
+real, file = fleet_stage.clock, pathlib.Path(sys.argv[1])
+fleet_stage.clock = session_stage.clock = lambda: real() + 60_000 * int(file.read_text())
 from streams.cli import main
 sys.exit(main(sys.argv[2:]))
 """

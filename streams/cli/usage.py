@@ -2,7 +2,6 @@
 
 import gc
 import json
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated
@@ -14,6 +13,7 @@ from stats.meter import Meter
 from stats.wording import counted
 from streams.cli import flags
 from streams.cli.terminal import say
+from streams.clock import clock
 from streams.ingest.files import paths_or_default
 from streams.ingest.problems import Problems
 from streams.ingest.read_ahead import read_ahead
@@ -39,7 +39,7 @@ def run(
         from streams.settings import load_settings
 
         meter = Meter(load_prices(load_settings(config, prices=prices).prices))
-        meter.fold(events, now=time.time_ns() // 1_000_000)
+        meter.fold(events, now=clock())
     sessions = meter.sessions()
     (_print_json if as_json else _print_lines)(sessions, aggregate(sessions.values()))
     for model, turns in meter.unpriced_turns().items():

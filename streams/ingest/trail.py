@@ -13,6 +13,7 @@ import msgspec
 import xxhash
 
 from stats.decoder import Event
+from streams.clock import clock
 from streams.ingest.files import UNREADABLE, is_compressed, open_transcript
 from streams.ingest.positions import Position, Stamp, file_key
 from streams.ingest.problems import Problems
@@ -87,7 +88,7 @@ class Trail:
                         # wcode writes no time but that of the session's start.
                         appended = follow and not compressed and lines.offset > self._history
                         if appended and isinstance(transcript.reader, WcodeReader):
-                            event.time = time.time_ns() // 1_000_000
+                            event.time = clock()
                         piece.events.append(event)
                 except UNREADABLE:
                     yield piece

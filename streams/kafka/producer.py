@@ -19,6 +19,7 @@ from aiokafka.protocol.transaction import AddPartitionsToTxnRequest, EndTxnReque
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
 from streams.addresses import Address
+from streams.clock import clock
 from streams.kafka.client import REQUEST_SECONDS, TRANSACTION, TROUBLE, Client, check
 
 TRANSACTION_SECONDS = 30
@@ -33,7 +34,7 @@ class Queue:
 
     def __init__(self, transactional: bool) -> None:
         self._transactional = transactional
-        self._now = int(time.time() * 1000)
+        self._now = clock()
         self._full: list[tuple[Any, int]] = []
         self._builder, self._count = self._new_builder(), 0
 

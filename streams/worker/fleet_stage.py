@@ -12,12 +12,13 @@ from stats.rows import Rows, encode
 from stats.structs import output_struct
 from stats.times import moment
 from stats.wording import summary
+from streams.clock import clock
 from streams.kafka.producer import Outbox
 from streams.kafka.reader import Record
 from streams.printable import printable
 from streams.records import FLEET_KEY, FLEET_PARTITION, AlertRecord, FleetRecord, HitSession, MinuteRecord
 from streams.worker.changelog import unwrap
-from streams.worker.stage import Job, clock
+from streams.worker.stage import Job
 from streams.worker.status import Counts
 
 _MOST_TOOLS_BETWEEN_CUTS = 20_000

@@ -14,13 +14,14 @@ from stats.session import Session, Slice
 from stats.structs import output_struct
 from stats.times import LATEST, SMALLEST_MS, event_time, moment
 from stats.wording import summary
+from streams.clock import clock
 from streams.kafka.homes import id_home, session_home
 from streams.kafka.producer import Outbox
 from streams.kafka.reader import Record
 from streams.records import SESSION_KEY, SessionRecord, SliceRecord
 from streams.worker.changelog import FORMAT
 from streams.worker.rejects import reject
-from streams.worker.stage import Job, clock
+from streams.worker.stage import Job
 from streams.worker.status import Counts
 
 # In bytes of rows, for all partitions together. A session in memory takes about six times its row.

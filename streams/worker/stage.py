@@ -1,6 +1,5 @@
 """What the commit asks of a stage, and what a stage is given."""
 
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -42,8 +41,3 @@ class Clocked(Protocol):
 
     def step(self, outbox: Outbox) -> bool:
         """Called when it is caught up and idle. Returns whether there is anything to commit."""
-
-
-def clock() -> int:
-    """Epoch milliseconds."""
-    return time.time_ns() // 1_000_000

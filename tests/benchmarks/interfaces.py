@@ -20,6 +20,7 @@ from stats.prices import PriceList
 from stats.rows import MemoryRows, encode
 from stats.session import Session
 from streams import Client
+from streams.clock import clock
 from streams.kafka.embedded import free_port
 from streams.kafka.generation import Meta
 from streams.kafka.producer import Outbox
@@ -27,7 +28,7 @@ from streams.kafka.topics import Topics
 from streams.settings import Settings
 from streams.worker.changelog import FORMAT
 from streams.worker.fleet_stage import FleetStage
-from streams.worker.stage import Job, clock
+from streams.worker.stage import Job
 from tests.benchmarks import traffic
 from tests.benchmarks.bench import cpu_seconds
 from tests.processes import COMMAND, Running, eventually

@@ -1,7 +1,6 @@
 """What an agent calls: it reads, strips and queues, and never waits or raises."""
 
 import asyncio
-import time
 import weakref
 from collections.abc import AsyncIterable, Iterable, Mapping
 from pathlib import Path
@@ -10,6 +9,7 @@ from uuid import UUID
 
 from stats.decoder import convert_event, decode_checked, encode_event
 from stats.message import AgentMessage, Rejected
+from streams.clock import clock
 from streams.errors import WrongCall
 from streams.ingest.client.apis import reply_for_response
 from streams.ingest.client.dispatch import Dispatch
@@ -191,7 +191,7 @@ class Client:
                 merged = convert_event({"role": "user", "labels": {**(merged or {}), **labels}}).labels
             except Rejected as error:
                 self._trouble.warn(f"an event is sent without the labels of its call: {error}")
-        return {"session": str(session), "time": time.time_ns() // 10**6, "labels": merged}
+        return {"session": str(session), "time": clock(), "labels": merged}
 
     def _queue(self, fields: Fields) -> None:
         try:

@@ -9,9 +9,10 @@ from stats import budgets
 from stats.alert import HISTORY_AFTER
 from stats.times import QUARTER, epoch_ms, moment
 from streams.alert_settings import Budget
+from streams.clock import clock
 from streams.printable import printable
 from streams.records import AlertRecord, BudgetUse
-from streams.serve.alerts.journal import Journal, clock
+from streams.serve.alerts.journal import Journal
 from streams.serve.models import BadQuery, NotReady
 from streams.serve.read_model import ReadModel
 from streams.serve.read_model.budgets import budget_uses

@@ -8,8 +8,9 @@ from contextlib import suppress
 
 from stats.alert import HISTORY_AFTER
 from stats.times import epoch_ms
+from streams.clock import clock
 from streams.records import AlertRecord
-from streams.serve.alerts.journal import BACKLOG, Journal, clock
+from streams.serve.alerts.journal import BACKLOG, Journal
 from streams.serve.alerts.target import Setback, Target
 
 REPEAT_SECONDS = 60  # Alertmanager resolves what it does not hear of again

@@ -2,12 +2,12 @@
 
 import asyncio
 import json
-import time
 from collections.abc import Collection, Sequence
 
 from aiokafka import TopicPartition
 
 from stats.times import DAY, epoch_ms
+from streams.clock import clock
 from streams.kafka import admin
 from streams.kafka.client import Client
 from streams.kafka.generation import read_meta
@@ -25,10 +25,6 @@ _LAST_COMMIT_SECONDS = 2
 
 class NoGeneration(Exception):
     """No worker has run yet, or a recount has begun."""
-
-
-def clock() -> int:
-    return int(time.time() * 1000)
 
 
 class Journal:

@@ -5,13 +5,13 @@ can touch, so DuckDB passes over the rest by each row group's minimum and maximu
 """
 
 import json
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stats.times import DAY, QUARTER
+from streams.clock import clock
 from streams.http_settings import Relabel
 from streams.kafka.reader import Record
 from streams.records import FLEET_KEY
@@ -162,7 +162,7 @@ def _minutes(writing: Writing, records: list[Record]) -> None:
     new = f"SELECT epoch_ms((record ->> 'start')::TIMESTAMP) AS start, record FROM ({source})"
     writing.db.execute(
         f"DELETE FROM minutes WHERE start < $kept OR start IN (SELECT start FROM ({new}))",
-        lines | {"kept": int(time.time() * 1000) - _MINUTES_KEPT},
+        lines | {"kept": clock() - _MINUTES_KEPT},
     )
     writing.db.execute(f"INSERT INTO minutes {new}", lines)
 
