@@ -9,6 +9,7 @@ import pytest
 from streams.kafka.embedded import EmbeddedKafka, free_port
 from tests.exactness import assert_exact
 from tests.processes import eventually, worker
+from tests.serving import Serving
 from tests.stock_client import Outputs, produce
 from tests.stored.make import PREFIX
 
@@ -24,6 +25,10 @@ def test_a_worker_goes_on_from_what_was_stored(archive, jars, tmp_path):
     sent = events["unsent"] + [event for event in events["stored"] if "id" in event]
     with EmbeddedKafka(tmp_path / "kafka", free_port()) as broker, Outputs(broker.bootstrap, PREFIX) as outputs:
         generation = eventually(lambda: outputs.read().fleet)["generation"]
+        with Serving(tmp_path, broker.bootstrap, PREFIX) as server:
+            eventually(lambda: server.ask("/v1/fleet").json() == outputs.read().fleet)
+            assert len(server.ask("/v1/sessions?limit=1000").json()["sessions"]) == len(outputs.sessions)
+            assert "unreadable" not in server.stderr
         produce(broker.bootstrap, f"{PREFIX}.events", sent)
         with worker(tmp_path, broker.bootstrap, PREFIX, "--prices", tmp_path / "prices.toml"):
             outputs.wait_for(len(events["stored"]) + len(sent))

@@ -1,6 +1,5 @@
 """The DuckDB file: whose it is, its transactions, and starting it afresh. Every call blocks."""
 
-import itertools
 import json
 import logging
 import shutil
@@ -17,15 +16,15 @@ import duckdb
 from streams.errors import Failure
 from streams.folders import claim_folder
 from streams.http_settings import Relabel
-from streams.kafka.reader import Batch, Record, next_chunk
+from streams.kafka.reader import Batch
 from streams.serve.models import BadQuery, NotReady
 from streams.serve.read_model import rollups
 from streams.serve.read_model.tables import FEEDS, SCHEMA, Database, Writing, retag
+from streams.serve.read_model.unpacking import unpacked
 
 Answer = TypeVar("Answer")
 
-_LAYOUT = f"2 {duckdb.__version__} {SCHEMA}"  # raise the number when the same tables get another meaning
-_CHUNK_RECORDS, _CHUNK_PIECES = 20_000, 8
+_LAYOUT = f"3 {duckdb.__version__} {SCHEMA}"  # raise the number when the same tables get another meaning
 _QUIET_SECONDS = 120
 _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
@@ -75,11 +74,11 @@ class Store:
         offsets = self.offsets | {place: batch.end for place, batch in batches}
         with self._changing(), ThreadPoolExecutor(1, "unpack") as unpacking:
             self._db.begin()
-            chunks = _chunks(batches)
+            chunks = unpacked(batches)
             coming = unpacking.submit(next, chunks, None)
-            while unpacked := coming.result():
+            while chunk := coming.result():
                 coming = unpacking.submit(next, chunks, None)  # Python unpacks while DuckDB stores
-                feed, records = unpacked
+                feed, records = chunk
                 FEEDS[feed](writing, records)
             fleet = writing.fleet.decode() if writing.fleet else self.fleet
             self._db.execute("UPDATE state SET offsets = ?, fleet = ?", [json.dumps(list(offsets.items())), fleet])
@@ -201,19 +200,6 @@ class Store:
             NULL::VARCHAR AS fleet""",
             [_LAYOUT, self._generation, repr(self._rules)],
         ).commit()
-
-
-def _chunks(batches: list[tuple[tuple[str, int], Batch]]) -> Iterator[tuple[str, list[Record]]]:
-    for feed in FEEDS:
-        records = itertools.chain.from_iterable(batch.records() for at, batch in batches if at[0] == feed)
-        while chunk := _chunk(records):
-            # A record without a value only deletes a key, which the workers never do.
-            if chunk := [record for record in chunk if record.value]:
-                yield feed, chunk
-
-
-def _chunk(records: Iterator[Record]) -> list[Record]:
-    return list(itertools.chain.from_iterable(next_chunk(records, _CHUNK_RECORDS) for _ in range(_CHUNK_PIECES)))
 
 
 def _first_line(error: Exception) -> str:

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 from stats.times import DAY, QUARTER
 from streams.clock import clock
 from streams.http_settings import Relabel
-from streams.kafka.reader import Record
 from streams.records import FLEET_KEY
 from streams.serve.read_model.relabel import relabelled
 from streams.serve.read_model.rollups import WEEK_OF
+from streams.serve.read_model.unpacking import Output
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Database
@@ -108,7 +108,7 @@ def retag(db: Database, rules: Sequence[Relabel], first: int = 0) -> None:
     )
 
 
-def _slices(writing: Writing, records: list[Record]) -> None:
+def _slices(writing: Writing, records: list[Output]) -> None:
     db = writing.db
     _stage(writing, _newest(records), _SLICE, f"(epoch_ms(start) // {QUARTER})::INTEGER AS quarter, stats")
     *times, weeks = db.execute(f"SELECT min(quarter), max(quarter), list(DISTINCT {WEEK_OF}) FROM fresh").fetchall()[0]
@@ -134,7 +134,7 @@ def _slices(writing: Writing, records: list[Record]) -> None:
     """)
 
 
-def _stats(writing: Writing, records: list[Record]) -> None:
+def _stats(writing: Writing, records: list[Output]) -> None:
     newest = _newest(records)
     writing.fleet = newest.pop(FLEET_KEY, writing.fleet)
     if not newest:
@@ -157,7 +157,7 @@ def _stats(writing: Writing, records: list[Record]) -> None:
     """)
 
 
-def _minutes(writing: Writing, records: list[Record]) -> None:
+def _minutes(writing: Writing, records: list[Output]) -> None:
     source, lines = _lines(writing, _newest(records))
     new = f"SELECT epoch_ms((record ->> 'start')::TIMESTAMP) AS start, record FROM ({source})"
     writing.db.execute(
@@ -167,7 +167,7 @@ def _minutes(writing: Writing, records: list[Record]) -> None:
     writing.db.execute(f"INSERT INTO minutes {new}", lines)
 
 
-def _alerts(writing: Writing, records: list[Record]) -> None:
+def _alerts(writing: Writing, records: list[Output]) -> None:
     newest = _newest(records)
     writing.alerts = [*writing.alerts, *newest.values()][-_MOST_NEWS:]
     source, lines = _lines(writing, newest, f"unnest(from_json(record, '{json.dumps(_ALERT)}')), record")
@@ -176,9 +176,9 @@ def _alerts(writing: Writing, records: list[Record]) -> None:
     writing.db.execute(f"INSERT INTO alerts SELECT {columns} FROM ({source})", lines)
 
 
-def _rejects(writing: Writing, records: list[Record]) -> None:
+def _rejects(writing: Writing, records: list[Output]) -> None:
     newest = sorted(records, key=lambda record: record.timestamp)[-MOST_REJECTS:]
-    rows = [{"time": record.timestamp, "record": record.value.decode()} for record in newest if record.value]
+    rows = [{"time": record.timestamp, "record": record.value.decode()} for record in newest]
     writing.db.execute(
         "INSERT INTO rejects SELECT unnest(from_json(?, ?), recursive := true)",
         [json.dumps(rows), '[{"time": "BIGINT", "record": "VARCHAR"}]'],
@@ -189,7 +189,7 @@ def _rejects(writing: Writing, records: list[Record]) -> None:
     )
 
 
-FEEDS: dict[str, Callable[[Writing, list[Record]], None]] = {
+FEEDS: dict[str, Callable[[Writing, list[Output]], None]] = {
     "stats": _stats,
     "usage": _slices,
     "minutes": _minutes,
@@ -199,11 +199,11 @@ FEEDS: dict[str, Callable[[Writing, list[Record]], None]] = {
 """The topics that are followed, by their names in `Topics`. Each is given its records in their partitions' order."""
 
 
-def _newest(records: list[Record]) -> dict[bytes | None, bytes]:
-    return {record.key: value for record in records if (value := record.value)}
+def _newest(records: list[Output]) -> dict[bytes, bytes]:
+    return {record.key: record.value for record in records}
 
 
-def _lines(writing: Writing, values: dict[bytes | None, bytes], columns: str = "record") -> tuple[str, dict[str, Any]]:
+def _lines(writing: Writing, values: dict[bytes, bytes], columns: str = "record") -> tuple[str, dict[str, Any]]:
     """SQL with a row for each `record`, and its parameters. DuckDB reads a file twice as fast as a parameter."""
     writing.inbox.touch()
     with writing.inbox.open("r+b", buffering=2**20) as inbox:  # written over, since fresh pages are slow to get
@@ -213,7 +213,7 @@ def _lines(writing: Writing, values: dict[bytes | None, bytes], columns: str = "
     return f"SELECT {columns} FROM ({records})", {"inbox": str(writing.inbox)}
 
 
-def _stage(writing: Writing, values: dict[bytes | None, bytes], shape: dict[str, Any], columns: str) -> None:
+def _stage(writing: Writing, values: dict[bytes, bytes], shape: dict[str, Any], columns: str) -> None:
     """Parses the records into the table `fresh`, and gives a number to each facet that is new."""
     db = writing.db
     parsed, lines = _lines(writing, values, f"record, unnest(from_json(record, '{json.dumps(shape)}'))")
