@@ -18,19 +18,38 @@ MOST_OPEN = 500  # tools
 # Partitions and senders catch up one after another, and a part of the results can look like anything. So the rules
 # wait for a pause in late results, but not for ever: a sender's clock may just be slow.
 _LATE_MINUTES, _PAUSE, _LONGEST_WAIT = 2, 5_000, 2 * MINUTE
-_START_UP = 30_000
+# A backlog looks like silence until it has been counted. Waiting delays no page here, so it can go on for longer.
+_BACKLOG_PAUSE, _LONGEST_BACKLOG = 30_000, 60 * MINUTE
 _OPEN_KEY = row_key("spikes")
+
+
+class _Wait:
+    """Lasts from a sign until a pause in the signs, but no longer than `longest`."""
+
+    def __init__(self, pause: int, longest: int) -> None:
+        self._pause, self._longest = pause, longest
+        self._since = self._last = 0
+
+    def note(self, now: int) -> None:
+        if now - self._last >= self._pause:
+            self._since = now
+        self._last = now
+
+    def lasts(self, now: int) -> bool:
+        return now - self._last < self._pause and now - self._since < self._longest
 
 
 class Alerting:
     def __init__(self, rows: Rows, now: int) -> None:
-        self._rows, self._started = rows, now
+        self._rows = rows
         self._stuck = StuckSessions(rows)
         self._open = msgspec.json.decode(rows.get(_OPEN_KEY) or b"[]", type=set[str])
         self._saved_open = set(self._open)
         self._resting: OrderedDict[str, ToolSpikes] = OrderedDict()
         self._failing: set[str] = set()  # since the last step
-        self._late_since = self._late_at = self._stepped = 0
+        self._late, self._backlog = _Wait(_PAUSE, _LONGEST_WAIT), _Wait(_BACKLOG_PAUSE, _LONGEST_BACKLOG)
+        self._backlog.note(now)  # the workers may have been away
+        self._stepped = 0
         self.touched: dict[str, ToolSpikes] = {}
 
     @property
@@ -48,15 +67,16 @@ class Alerting:
             if heeded.errors:
                 self._failing.add(heeded.tool)
             if heeded.minute < late:
-                if now - self._late_at >= _PAUSE:
-                    self._late_since = now
-                self._late_at = now
+                self._late.note(now)
+                self._backlog.note(now)
+        # A stuck session's results are not heeded, and a stretch of the backlog may hold no result at all.
+        if (delta.events and delta.last_time < late * MINUTE) or any(s.time < late * MINUTE for s in delta.streaks):
+            self._backlog.note(now)
         for streak in delta.streaks:
             self._stuck.add(streak, now, self._is_firing)
 
     def step(self, now: int) -> list[Alert]:
-        catching_up = now - self._late_at < _PAUSE and now - self._late_since < _LONGEST_WAIT
-        timing = Timing(now, catching_up, just_started=now - self._started < _START_UP)
+        timing = Timing(now, catching_up=self._late.lasts(now), just_started=self._backlog.lasts(now))
         due, self._failing = self._failing - self._open, set()
         if on_the_clock := not 0 <= now - self._stepped < STEP:
             due, self._stepped = due | self._open, now

@@ -226,6 +226,34 @@ def test_the_workers_own_absence_is_not_silence(watcher):
     assert watcher.story == ["firing"]
 
 
+@pytest.mark.parametrize("pause", [2, 20])
+def test_a_long_catch_up_does_not_split_an_outage(watcher, pause):
+    watcher.run(1, 100, 100)
+    watcher.now += 180 * MINUTE
+    watcher.restart()
+    for minute in range(1, 181, pause // 2):  # three hours, counted in six minutes
+        watcher.send(heeded=[Heeded(START // MINUTE + minute, "web", 100, 100)])
+        watcher.wait(pause)
+    watcher.run(5, 100, 100)
+    assert watcher.story == ["firing"]
+
+
+@pytest.mark.parametrize(
+    "backlog", [{"streaks": [Streak("s", "web", START - DAY, 11, START, False)]}, {"events": 1, "last_time": START}]
+)
+def test_nor_does_it_end_a_stuck_session_until_it_has_lasted_an_hour(watcher, backlog):
+    watcher.streak()
+    watcher.wait(20)
+    watcher.now += 180 * MINUTE
+    watcher.restart()
+    for _ in range(360):
+        watcher.send(**backlog)
+        watcher.now += 10 * SECOND
+    assert watcher.story == ["firing"]
+    watcher.send(**backlog)
+    assert watcher.story == ["firing", "no_data"]
+
+
 @pytest.mark.parametrize("restarts", [False, True])
 def test_a_stuck_session_fires_once_and_resolves_on_a_success(restarts):
     watcher = Watcher(restarts)
