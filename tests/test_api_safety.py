@@ -9,6 +9,7 @@ from fastapi.routing import iter_route_contexts
 
 from streams.serve.alerts.notifier import Notifier
 from streams.serve.app import INGEST_PATHS, build_app
+from streams.serve.lag import Lag
 from streams.serve.monitoring import Monitoring
 from streams.serve.read_model import ReadModel
 from streams.settings import load_settings
@@ -23,8 +24,9 @@ OPEN_PATHS = {"/", "/healthz", "/readyz", "/openapi.json"}
 @pytest.mark.parametrize("token", [None, "Bearer wrong", "Bearer send", "Basic read"])
 def test_no_route_gives_out_data_without_the_read_token(served_fleet, token):
     settings, headers = load_settings(), {"Authorization": token} if token else {}
-    model = ReadModel(settings)
-    app = build_app(settings, None, {}, model, Monitoring(settings, model, {}, Notifier(settings, model, "")).router)
+    model, lag = ReadModel(settings), Lag(settings)
+    monitoring = Monitoring(settings, model, lag, {}, Notifier(settings, model, lag, ""))
+    app = build_app(settings, None, {}, model, monitoring.router)
     paths = {route.path for route in iter_route_contexts(app.routes)}
     assert paths >= {"/v1/usage", "/v1/live", "/v1/status", "/metrics", *OPEN_PATHS}
     for path in paths - INGEST_PATHS:

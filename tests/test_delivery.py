@@ -23,16 +23,18 @@ from streams.kafka.producer import Outbox, Producer
 from streams.kafka.recount import Recount
 from streams.kafka.topics import Topics
 from streams.records import AlertRecord
-from streams.serve.alerts import budget_watch, courier, journal, messages
+from streams.serve.alerts import budget_watch, courier, journal, messages, recount_watch
 from streams.serve.alerts.journal import Journal
 from streams.serve.alerts.notifier import Notifier
 from streams.serve.alerts.target import targets_of
+from streams.serve.lag import Lag
 from streams.serve.read_model import ReadModel
 from streams.settings import load_settings
 from tests.processes import eventually
 from tests.receiving import Alertmanager, Receiver
 from tests.serving import topic_records
 from tests.stored_outputs import session_record, usage_slice
+from tests.test_unreadable_records import BAD_ALERTS, RUBBISH
 
 
 def spike(name, ended=None, **more):
@@ -60,6 +62,7 @@ class Fleet:
     def __init__(self, kafka, prefix, folder):
         self._given = {"kafka": kafka, "prefix": prefix, "data_dir": folder}
         self.settings = load_settings(**self._given)
+        self.lag = Lag(self.settings)  # set by hand too
         self.topics = topics = Topics.of(self.settings)
 
         async def begin(client):
@@ -80,9 +83,10 @@ class Fleet:
 
     def put(self, topic, *pairs):
         async def send(client):
+            await admin.ensure(client, [topic], 1, create=True)
             producer, outbox = Producer(client), Outbox(transactional=False)
             for key, value in pairs:
-                outbox.to(topic.name, 0).add(key.encode(), to_json(value))
+                outbox.to(topic.name, 0).add(key.encode(), value if isinstance(value, bytes) else to_json(value))
             await producer.start()
             await producer.send(outbox)
 
@@ -106,7 +110,7 @@ class Fleet:
     def leader(self, elected=False, **given):
         settings, stop = load_settings(**self._given, **given), threading.Event()
         model = ReadModel(settings)
-        notifier = Notifier(settings, model, "http://tally.example")
+        notifier = Notifier(settings, model, self.lag, "http://tally.example")
 
         async def run():
             tasks = [asyncio.create_task(job) for job in (model.run(), notifier.run() if elected else notifier.lead())]
@@ -200,6 +204,72 @@ def test_a_spike_that_a_recount_raises_under_another_id_pages_once(fleet, receiv
         eventually(lambda: receiver.heard[7:] == [("last", "firing")])
 
 
+def test_what_a_recount_does_not_raise_again_ends_once_the_workers_have_caught_up(fleet, receiver, monkeypatch):
+    monkeypatch.setattr(recount_watch, "_LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(recount_watch, "_CAUGHT_UP_LOOKS", 3)
+    stuck = {"kind": "session_stuck", "session": "s"}
+    fleet.raise_alerts(spike("gone"), spike("stuck", **stuck), spike("slow", **stuck))
+    fleet.spend(8)
+    given = {"budgets": [{"per": "month", "usd": 10}], "notify": [hook(receiver)]}
+    with fleet.leader(**given) as notifier:
+        eventually(lambda: len(receiver.heard) == 4)
+        settled(notifier)
+    fleet.recount()
+    fleet.lag.events = 1
+    with Receiver() as new, fleet.leader(**given | {"notify": [hook(receiver), hook(new)]}) as notifier:
+        eventually(lambda: notifier._leads)
+        time.sleep(0.3)
+        fleet.raise_alerts(spike("slow", **stuck))
+        eventually(lambda: new.heard)
+        assert len(receiver.heard) == 4
+        fleet.lag.events = 0
+        eventually(lambda: sorted(receiver.heard[4:]) == [("gone", "resolved"), ("stuck", "resolved")])
+        settled(notifier)
+        assert new.heard == [("slow", "firing")]
+    ending = next(alert for alert in receiver.alerts[4:] if alert["id"] == "stuck")
+    assert (ending["resolution"], ending["session"], ending["history"]) == ("recounted", "s", False)
+    monkeypatch.setattr(budget_watch, "clock", lambda: journal.clock() + 32 * DAY)
+    with fleet.leader(**given):
+        eventually(lambda: [alert["resolution"] for alert in receiver.alerts[6:]] == ["period_ended"])
+
+
+def test_the_deliveries_of_the_first_version_are_read_and_their_alerts_end(fleet, receiver, monkeypatch):
+    monkeypatch.setattr(recount_watch, "_CAUGHT_UP_LOOKS", 0)
+    (target,) = targets_of(load_settings(prefix=fleet.settings.prefix, notify=[hook(receiver)]), "")
+    names, began = ["budget-1-2", "spike-1", "stuck-1", "stuck-2"], "2026-03-01T09:00:00Z"
+    told = {"id": "spike-1", "tool": "web", "started_at": began, "generation": "g", "raised_as": "spike-1"}
+    fleet.put(
+        fleet.topics.deliveries,
+        ("targets", {target.fingerprint: dict.fromkeys(target.notify.alerts, 1)}),
+        ("generation", ["g", 1]),
+        ("spike/spike-1", told | {"is_over": False}),
+        (f"{target.fingerprint}/stuck-0", b"resolved"),
+        *((f"{target.fingerprint}/{name}", b"firing") for name in names),
+    )
+    fleet.raise_alerts(spike("stuck-2", kind="session_stuck", session="s"))
+    with fleet.leader(notify=[hook(receiver)]) as notifier:
+        eventually(lambda: sorted(receiver.heard) == [(name, "resolved") for name in names[:3]])
+        settled(notifier)
+    assert {alert["kind"] for alert in receiver.alerts} == set(target.notify.alerts)
+    assert ("web", began) in [(alert["tool"], alert["started_at"]) for alert in receiver.alerts]
+    fleet.recount()
+    with fleet.leader(notify=[hook(receiver)]):
+        eventually(lambda: [(alert["id"], alert["session"]) for alert in receiver.alerts[3:]] == [("stuck-2", "s")])
+
+
+def test_unreadable_records_hold_up_no_alert(fleet, receiver, caplog):
+    keys = ["targets", "generation", "spike/a", "firing/a", "target/a", "other"]
+    fleet.put(fleet.topics.deliveries, *((key, value) for key in keys for value in RUBBISH))
+    bad = [("bad", value) for value in RUBBISH + BAD_ALERTS]
+    fleet.put(fleet.topics.alerts, *bad, ("a", spike("a")))
+    with fleet.leader(notify=[hook(receiver)]) as notifier:
+        eventually(lambda: receiver.heard, seconds=20)
+        fleet.put(fleet.topics.alerts, *bad, ("b", spike("b")))
+        eventually(lambda: receiver.heard == [("a", "firing"), ("b", "firing")])
+        eventually(lambda: notifier._model.caught_up)
+    assert all(f"unreadable records in the {topic} topic" in caplog.text for topic in ("alerts", "deliveries"))
+
+
 def test_a_socks_proxy_that_cannot_be_used_is_a_failed_attempt(monkeypatch):
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
@@ -230,10 +300,11 @@ def test_the_life_of_budgets(fleet, receiver, monkeypatch):
         fleet.spend(11)
         eventually(lambda: [alert.id for alert in fleet.alerts()] == [receiver.alerts[2]["id"]])
     with fleet.leader(budgets=[team | {"usd": 11}], notify=[hook(receiver)]):
-        eventually(lambda: heard()[3:] == [("web", 100, "budget_changed"), ("web", 100, None)])
+        changed = {(*alert, "budget_changed") for alert in [("web", 80), ("web", 100), ("live", 100)]}
+        eventually(lambda: set(heard()[3:6]) == changed and heard()[6:] == [("web", 100, None)])
         monkeypatch.setattr(budget_watch, "clock", lambda: journal.clock() + 32 * DAY)
-        eventually(lambda: heard()[5:] == [("web", 100, "period_ended")])
-    assert [alert.state for alert in fleet.alerts()] == ["firing", "resolved"] * 2
+        eventually(lambda: heard()[7:] == [("web", 100, "period_ended")])
+    assert [alert.state[0] for alert in fleet.alerts()] == list("frrrfr")
 
 
 def test_removing_the_last_budget_resolves_its_alert(fleet):

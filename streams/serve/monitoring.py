@@ -16,9 +16,8 @@ from streams.settings import Settings
 
 
 class Monitoring:
-    def __init__(self, settings: Settings, model: ReadModel, unready: Unready, notifier: Notifier) -> None:
-        self._lag = Lag(settings)
-        status = StatusWatch(model, self._lag, unready)
+    def __init__(self, settings: Settings, model: ReadModel, lag: Lag, unready: Unready, notifier: Notifier) -> None:
+        status = StatusWatch(model, lag, unready)
         self.live = Live(model, status)
         self.router = APIRouter()
         metrics = metrics_router(settings, model, status, notifier)
@@ -26,4 +25,4 @@ class Monitoring:
             self.router.include_router(router)
 
     def jobs(self) -> list[Coroutine[Any, Any, None]]:
-        return [self._lag.run(), self.live.send_figures(), self.live.send_status()]
+        return [self.live.send_figures(), self.live.send_status()]

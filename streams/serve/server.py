@@ -13,6 +13,7 @@ from streams.kafka.sender import EventSender
 from streams.kafka.topics import PARTITIONS
 from streams.serve.alerts.notifier import Notifier
 from streams.serve.app import build_app
+from streams.serve.lag import Lag
 from streams.serve.live import LIVE_PATH
 from streams.serve.monitoring import Monitoring
 from streams.serve.probes import Unready, watch_kafka
@@ -33,9 +34,9 @@ async def run_server(listener: socket.socket, settings: Settings, partitions: in
     """Until it is cancelled or a background task fails. It first answers the requests in hand."""
     logging.getLogger("uvicorn").setLevel(logging.ERROR)  # it warns of every malformed request
     unready: Unready = {}
-    model = ReadModel(settings, unready)
-    notifier = Notifier(settings, model, address_of(listener, settings))
-    monitoring = Monitoring(settings, model, unready, notifier)
+    model, lag = ReadModel(settings, unready), Lag(settings)
+    notifier = Notifier(settings, model, lag, address_of(listener, settings))
+    monitoring = Monitoring(settings, model, lag, unready, notifier)
     async with EventSender(settings, partitions, _PATIENCE_SECONDS) as sender:
         config = uvicorn.Config(
             build_app(settings, sender, unready, model, monitoring.router),
@@ -50,7 +51,7 @@ async def run_server(listener: socket.socket, settings: Settings, partitions: in
             timeout_keep_alive=75,  # longer than a load balancer's, which would send into a closing connection
             timeout_graceful_shutdown=_LAST_REQUESTS_SECONDS,
         )
-        background = [watch_kafka(settings, unready), model.run(), notifier.run(), *monitoring.jobs()]
+        background = [watch_kafka(settings, unready), model.run(), lag.run(), notifier.run(), *monitoring.jobs()]
         await _serve(_Server(config), listener, background)
 
 

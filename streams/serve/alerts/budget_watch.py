@@ -80,7 +80,7 @@ class BudgetWatch:
             for threshold in budgets.THRESHOLDS[budget.per]
             if threshold >= reached[-1]
         )
-        if self._journal.ids.isdisjoint([name, *higher]) and self._journal.told.keys().isdisjoint(higher):
+        if self._journal.ids.isdisjoint([name, *higher]) and self._journal.deliveries.told.keys().isdisjoint(higher):
             figures = (use.spent_micro_usd, budget.limit, use.forecast_micro_usd, use.unpriced_turns)
             yield AlertRecord(
                 id=name,

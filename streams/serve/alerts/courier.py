@@ -52,12 +52,14 @@ class Courier:
             self._target.counts["waiting"] = 0
 
     def _told(self, alert: AlertRecord) -> str | None:
-        return self._journal.told.get(alert.id, {}).get(self._target.fingerprint)
+        return self._journal.deliveries.told.get(alert.id, {}).get(self._target.fingerprint)
 
     def _owed(self, alert: AlertRecord) -> AlertRecord | None:
-        told, since = self._told(alert), self._journal.since[self._target.fingerprint].get(alert.kind)
+        told, since = self._told(alert), self._journal.deliveries.since[self._target.fingerprint].get(alert.kind)
         if since is None or told in (alert.state, "resolved"):
             return None
+        if told is None and alert.id in self._journal.missing:
+            return None  # it may be long over
         if alert.resolved_at is None or told == "firing":
             return alert
         ended, now = epoch_ms(alert.resolved_at), clock()

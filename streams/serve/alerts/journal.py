@@ -1,8 +1,7 @@
 """The leading server's view of the alerts and of what each target has been told, and its writes to both."""
 
 import asyncio
-import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from aiokafka import TopicPartition
 
@@ -15,11 +14,11 @@ from streams.kafka.producer import Outbox, Producer
 from streams.kafka.reader import END, START, Batch, log_offset, read
 from streams.kafka.topics import Topics
 from streams.records import AlertRecord
-from streams.serve.alerts.told_spikes import ToldSpike, ToldSpikes
+from streams.serve.alerts.deliveries import Deliveries, Entry, firing_entry
+from streams.serve.readable import read_alert, readable
 
 BACKLOG = DAY  # a target is not told of an incident that it missed, and that ended longer ago
 
-_ROSTER, _GENERATION, _SPIKE = b"targets", b"generation", b"spike/"
 _LAST_COMMIT_SECONDS = 2
 
 
@@ -35,13 +34,13 @@ class Journal:
         self.ids: set[str] = set()  # all that the topic holds
         self.recent: dict[str, AlertRecord] = {}  # the newest record of those that a target may yet be told of
         self.firings: dict[str, AlertRecord] = {}  # their firing records, unless compaction came first
-        self.told: dict[str, dict[str, str]] = {}  # by alert and target, the last state that it took
-        self.since: dict[str, dict[str, int]] = {}  # by target and kind of alert, when it was first configured
+        self.missing: dict[str, AlertRecord] = {}  # told as firing, and not in the topic since a recount
+        self.deliveries = Deliveries()
         self.listeners: list[asyncio.Event] = []
         self._client, self._topics = client, topics
         self._alerts = TopicPartition(topics.alerts.name, 0)
         self._producer, self._turn = Producer(client, topics.notifier_id), asyncio.Lock()
-        self._offset, self._spikes = 0, ToldSpikes()
+        self._offset = 0
 
     async def open(self, targets: dict[str, Collection[str]], *, create: bool) -> None:
         """Fences the last leader before it reads, so nothing is written that this one has not seen."""
@@ -53,17 +52,13 @@ class Journal:
         if targets:
             await admin.ensure(client, [topics.deliveries], 1, create=create)
             for batch in await self._read_all(TopicPartition(topics.deliveries.name, 0)):
-                self._load_deliveries(batch)
-            self.since = {
-                target: {kind: self.since.get(target, {}).get(kind, clock()) for kind in kinds}
-                for target, kinds in targets.items()
-            }
-            if self._spikes.generation != self.generation:
-                self._spikes.generation, self._spikes.generation_since = self.generation, clock()
-            await self._commit(self._with_roster())
+                self.deliveries.load(batch)
+            self.deliveries.begin(targets, self.generation)
         for batch in await self._read_all(self._alerts):
             self._take(batch)
         await self._check_generation()
+        if targets:
+            await self._note_deliveries(self._recall())
 
     async def follow(self) -> None:
         while True:
@@ -81,22 +76,34 @@ class Journal:
             await self._commit(outbox)
             self._note(alerts)
 
-    async def note_told(self, target: str, alert: AlertRecord) -> None:
-        outbox = self._with_roster()
-        outbox.to(self._topics.deliveries.name, 0).add(f"{target}/{alert.id}".encode(), alert.state.encode())
-        if alert.kind == "tool_error_spike":
-            spike = self._spikes.note(alert).model_dump_json().encode()
-            outbox.to(self._topics.deliveries.name, 0).add(_SPIKE + alert.id.encode(), spike)
-        await self._commit(outbox)
-        self.told.setdefault(alert.id, {})[target] = alert.state
+    def tell(self, resolved: Iterable[AlertRecord]) -> None:
+        """For the targets alone. In the topic, it could overwrite a firing record that a worker writes just then."""
+        self.recent |= {alert.id: alert for alert in resolved}
+        self._wake()
 
-    def _with_roster(self) -> Outbox:
-        """It is written each time, so that it does not expire."""
+    async def note_told(self, target: str, alert: AlertRecord) -> None:
+        await self._note_deliveries(self.deliveries.telling(target, alert))
+        self.deliveries.told.setdefault(alert.id, {})[target] = alert.state
+
+    def _recall(self) -> list[Entry]:
+        """Takes up what the targets know as firing, and returns the firing records that are yet to be kept."""
+        unkept = []
+        for name in filter(self.deliveries.is_open, self.deliveries.told):
+            kept = self.deliveries.firings.get(name)
+            if name in self.ids:
+                if not kept and (firing := self.firings.get(name)):
+                    unkept.append(firing_entry(firing))
+            elif kept:
+                self.recent[name] = self.missing[name] = kept
+            else:  # not in `recent`: Alertmanager would take it for another alert
+                self.missing[name] = self.deliveries.outline(name)
+        return unkept
+
+    async def _note_deliveries(self, entries: Iterable[Entry]) -> None:
         outbox = Outbox()
-        outbox.to(self._topics.deliveries.name, 0).add(_ROSTER, json.dumps(self.since).encode())
-        generation = json.dumps([self._spikes.generation, self._spikes.generation_since]).encode()
-        outbox.to(self._topics.deliveries.name, 0).add(_GENERATION, generation)
-        return outbox
+        for key, value in (*self.deliveries.roster(), *entries):
+            outbox.to(self._topics.deliveries.name, 0).add(key, value)
+        await self._commit(outbox)
 
     async def _commit(self, outbox: Outbox) -> None:
         async with self._turn:
@@ -121,37 +128,26 @@ class Journal:
             offset = batches[-1].end
         return batches
 
-    def _load_deliveries(self, batch: Batch) -> None:
-        for record in batch.records():
-            if record.key == _ROSTER:
-                self.since = json.loads(record.value or b"{}")
-            elif record.key == _GENERATION and record.value:
-                self._spikes.generation, self._spikes.generation_since = json.loads(record.value)
-            elif record.key and record.value and record.key.startswith(_SPIKE):
-                self._spikes.keep(ToldSpike.model_validate_json(record.value))
-            elif record.key and record.value:
-                target, _, alert = record.key.decode().partition("/")
-                self.told.setdefault(alert, {})[target] = record.value.decode()
-
     def _take(self, batch: Batch) -> None:
         self._offset = batch.end
-        if alerts := [AlertRecord.model_validate_json(record.value) for record in batch.records() if record.value]:
+        if alerts := list(readable(batch.records(), lambda _, value: read_alert(value), "the alerts topic")):
             self._note(alerts)
 
     def _note(self, alerts: Sequence[AlertRecord]) -> None:
-        for alert in map(self._spikes.as_told, alerts):
+        for alert in map(self.deliveries.spikes.as_told, alerts):
             if alert.state == "resolved":
                 self.recent[alert.id] = alert
             elif alert.id not in self.ids:  # this server's own records come by twice
                 self.recent[alert.id] = self.firings[alert.id] = alert
             self.ids.add(alert.id)
+            self.missing.pop(alert.id, None)
         oldest = clock() - BACKLOG
         for name, alert in list(self.recent.items()):
-            if alert.resolved_at and epoch_ms(alert.resolved_at) < oldest and not self._is_owed(name):
+            if alert.resolved_at and epoch_ms(alert.resolved_at) < oldest and not self.deliveries.is_open(name):
                 del self.recent[name]
                 self.firings.pop(name, None)
+        self._wake()
+
+    def _wake(self) -> None:
         for listener in self.listeners:
             listener.set()
-
-    def _is_owed(self, name: str) -> bool:
-        return any(self.told.get(name, {}).get(target) == "firing" for target in self.since)

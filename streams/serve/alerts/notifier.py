@@ -18,7 +18,9 @@ from streams.records import AlertKind
 from streams.serve.alerts.budget_watch import BudgetWatch
 from streams.serve.alerts.courier import Courier
 from streams.serve.alerts.journal import Journal, NoGeneration
+from streams.serve.alerts.recount_watch import end_recounted
 from streams.serve.alerts.target import targets_of
+from streams.serve.lag import Lag
 from streams.serve.models import BadQuery, NotReady
 from streams.serve.read_model import ReadModel
 from streams.serve.read_model.alerts import firing_by_kind
@@ -31,8 +33,8 @@ log = logging.getLogger(__name__)
 
 
 class Notifier:
-    def __init__(self, settings: Settings, model: ReadModel, page: str) -> None:
-        self._settings, self._model, self._topics = settings, model, Topics.of(settings)
+    def __init__(self, settings: Settings, model: ReadModel, lag: Lag, page: str) -> None:
+        self._settings, self._model, self._lag, self._topics = settings, model, lag, Topics.of(settings)
         self._targets = targets_of(settings, page)
         self._is_wanted = bool(settings.budgets or settings.notify)
         self._leads, self._said = False, ""
@@ -100,7 +102,8 @@ class Notifier:
         await watch.resolve()  # first, so that no target hears of a past period as firing
         if not self._is_wanted:
             return
-        jobs = [journal.follow(), watch.run(), *(Courier(target, journal).run() for target in self._targets)]
+        couriers = [Courier(target, journal).run() for target in self._targets]
+        jobs = [journal.follow(), watch.run(), end_recounted(journal, self._lag), *couriers]
         tasks = [asyncio.create_task(job) for job in jobs]
         self._leads, self._said = True, ""
         try:

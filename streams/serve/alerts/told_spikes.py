@@ -1,8 +1,8 @@
 """Recognises a spike that a recount has raised again under another id, so that it pages only once."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
-from pydantic import BaseModel
+from pydantic import AwareDatetime, BaseModel
 
 from stats.spikes import NEW_NORMAL_AFTER
 from stats.times import epoch_ms
@@ -16,7 +16,7 @@ class ToldSpike(BaseModel):
 
     id: str
     tool: str | None
-    started_at: datetime
+    started_at: AwareDatetime
     generation: str | None  # in which it was last seen
     raised_as: str  # its id in that generation
     is_over: bool
@@ -41,6 +41,9 @@ class ToldSpikes:
         spike.generation, spike.raised_as = self.generation, alert.id
         return alert.model_copy(update={"id": spike.id, "started_at": spike.started_at})
 
+    def find(self, name: str) -> ToldSpike | None:
+        return next((spikes[name] for spikes in self._by_tool.values() if name in spikes), None)
+
     def keep(self, spike: ToldSpike) -> None:
         self._by_tool.setdefault(spike.tool, {})[spike.id] = spike
 
@@ -63,6 +66,6 @@ class ToldSpikes:
             not spike.is_over
             and spike.generation != self.generation
             and epoch_ms(alert.started_at) <= self.generation_since
-            and alert.started_at < spike.started_at + _LONGEST
+            and alert.started_at - spike.started_at < _LONGEST
             and (alert.resolved_at is None or alert.resolved_at > spike.started_at)
         )
