@@ -2,14 +2,14 @@
 
 import json
 from contextlib import ExitStack
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from streams.cli import demo, main
 from streams.records import AlertRecord
-from streams.serve.alerts.messages import slack_message
+from streams.serve.alerts.messages import alertmanager_alert, slack_message
 from streams.settings import load_settings
 from tests.receiving import SECRET, Receiver
 
@@ -54,6 +54,17 @@ def test_users_text_stays_text_in_slack_and_fits(name):
     assert set("<>&").isdisjoint(text["text"].replace("&amp;", "").replace("&lt;", "").replace("&gt;", ""))
     assert footer["text"].count("<") == 2 and set("*@").isdisjoint(footer["text"])  # the time and the link
     assert max(len(text["text"]), len(footer["text"])) <= 3000
+
+
+def test_alertmanager_keeps_an_alert_through_an_outage_but_a_sample_for_five_minutes(monkeypatch):
+    now = datetime.now(UTC)
+    alert = AlertRecord(id="stuck-1", kind="session_stuck", state="firing", started_at=now, text="")
+    assert alertmanager_alert(alert, "", "p", now)["endsAt"] == (now + timedelta(hours=1)).isoformat()
+    with Receiver() as manager:
+        monkeypatch.setenv("AGENTTALLY_NOTIFY", json.dumps([{"kind": "alertmanager", "url": manager.url}]))
+        assert main(["alerts", "--test"]) == 0
+    (sample,) = json.loads(manager.taken[0].body)
+    assert (datetime.fromisoformat(sample["endsAt"]) - datetime.fromisoformat(sample["startsAt"])).seconds // 60 == 5
 
 
 def test_the_demo_has_no_targets(monkeypatch):

@@ -2,17 +2,19 @@
 
 import asyncio
 import uuid
-from datetime import UTC, datetime
 from typing import Annotated
 
 from typer import Option
 
+from stats.times import moment
 from streams.cli import flags
 from streams.cli.report_source import ReportSource
 from streams.cli.terminal import say
+from streams.clock import clock
 from streams.errors import WrongCall
 from streams.printable import printable
 from streams.records import AlertRecord
+from streams.serve.alerts.messages import SAMPLE
 from streams.serve.alerts.target import targets_of
 from streams.serve.models import Alerts, AlertsQuery
 from streams.settings import Settings, load_settings
@@ -48,10 +50,10 @@ async def _try_targets(settings: Settings) -> int:
     if not (targets := targets_of(settings, settings.public_url or settings.server)):
         raise WrongCall("there is no target: add [[notify]] to a settings file, and name it with --config")
     sample = AlertRecord(
-        id=f"test-{uuid.uuid4().hex[:16]}",
+        id=f"{SAMPLE}{uuid.uuid4().hex[:16]}",
         kind="budget",
         state="firing",
-        started_at=datetime.now(UTC),
+        started_at=moment(clock()),
         text="This is a test from `agenttally alerts --test`. Nothing is wrong",
     )
     sends = (target.send([sample.model_copy(update={"kind": target.notify.alerts[0]})]) for target in targets)

@@ -4,14 +4,19 @@ import base64
 import hmac
 import html
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import quote
 
+from stats.times import epoch_ms, moment
 from streams.records import AlertRecord
 
 _SLACK_TEXT = 3000  # characters in a text object
-_EXPIRY = timedelta(minutes=5)  # Alertmanager keeps a firing alert this long without hearing of it again
+# Alertmanager keeps a firing alert this long without hearing of it again, and nothing is sent while Kafka is away.
+_EXPIRY = timedelta(hours=1)
+_SAMPLE_EXPIRY = timedelta(minutes=5)  # nothing else ends a sample
+
+SAMPLE = "test-"  # how the id of one begins
 
 
 def link(alert: AlertRecord, page: str) -> str:
@@ -63,7 +68,8 @@ def alertmanager_alert(alert: AlertRecord, page: str, prefix: str, now: datetime
     about: dict[str, object] = {"tool": alert.tool, "session": alert.session, "threshold": alert.threshold}
     if alert.budget:
         about |= {"budget_label": alert.budget.label, "budget_value": alert.budget.value, "per": alert.budget.per}
-    end = min(alert.resolved_at, now) if alert.resolved_at else now + _EXPIRY
+    expiry = _SAMPLE_EXPIRY if alert.id.startswith(SAMPLE) else _EXPIRY
+    end = min(alert.resolved_at, now) if alert.resolved_at else now + expiry
     return {
         "labels": labels | {name: str(value) for name, value in about.items() if value},
         "annotations": {"summary": alert.text},
@@ -75,4 +81,4 @@ def alertmanager_alert(alert: AlertRecord, page: str, prefix: str, now: datetime
 
 def _slack_time(time: datetime) -> str:
     """Slack shows it in each reader's time zone."""
-    return f"<!date^{int(time.timestamp())}^{{date_short_pretty}} {{time}}|{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC>"
+    return f"<!date^{int(time.timestamp())}^{{date_short_pretty}} {{time}}|{moment(epoch_ms(time)):%Y-%m-%d %H:%M} UTC>"
