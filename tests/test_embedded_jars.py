@@ -37,6 +37,13 @@ def test_a_jar_is_downloaded_once_and_says_so(published, capsys):
     assert capsys.readouterr().err == ""  # The server would log any request here.
 
 
+def test_a_caller_can_take_the_notice(published, capsys):
+    told = []
+    fetch([JAR], told.append)
+    assert told[0].startswith("Downloading Apache Kafka")
+    assert "Kafka" not in capsys.readouterr().err
+
+
 def test_a_damaged_jar_in_the_cache_is_replaced(published):
     [jar] = fetch([JAR])
     jar.write_bytes(b"genu")

@@ -5,14 +5,16 @@ import re
 import signal
 import socket
 import subprocess
+import time
 
 import psutil
 import pytest
+from confluent_kafka import Producer
 
 from streams.kafka.embedded import EmbeddedKafka, free_port
 from tests.processes import Running, agenttally, eventually
 from tests.serving import ask
-from tests.stock_client import Outputs
+from tests.stock_client import Outputs, connection
 
 TURN = {"role": "assistant", "model": "claude-sonnet-4-5", "usage": {"input_tokens": 1000, "output_tokens": 100}}
 
@@ -79,6 +81,42 @@ def test_on_another_kafka_it_ships_nothing_unasked(home, tmp_path, kafka, prefix
         assert running.stop() == 0
         assert running.stdout == "(no usage reported)\n"
         assert "Shipping nothing" in running.stderr
+
+
+def entries(text):
+    return [(entry["level"], entry["message"]) for entry in map(json.loads, text.splitlines())]
+
+
+def test_with_a_json_log_every_line_is_json_and_a_foreign_record_stops_nothing(tmp_path, kafka, prefix):
+    flags = ["--kafka", kafka, "--prefix", prefix, "--log-format", "json", "-"]
+    with up(tmp_path, free_port(), *flags, stdin=subprocess.PIPE) as running, running.process.stdin as pipe:
+        eventually(lambda: "Kafka: " in running.stderr)
+        line = (json.dumps(TURN) + "\n").encode()
+        pipe.write(line + b"rubbish\n" + line)
+        pipe.flush()
+        eventually(lambda: "usage: 2 turns," in running.stdout)
+        (stranger := Producer(connection(kafka))).produce(f"{prefix}.stats", b"{}", b"fleet", partition=0)
+        assert stranger.flush(30) == 0
+        eventually(lambda: "unreadable record" in running.stderr)
+        time.sleep(0.6)  # the summary is looked at twice a second
+        pipe.write(line)
+        pipe.flush()
+        eventually(lambda: "usage: 3 turns," in running.stdout, seconds=20)
+        assert running.stop() == 0
+    assert entries(running.stdout)[-1][1].startswith("usage: 3 turns,")
+    server, broker, problem, *_ = entries(running.stderr)
+    assert server[1].startswith("Server: http://127.0.0.1:")
+    assert (broker, problem[0]) == (("info", f"Kafka: {kafka}"), "warning")
+
+
+@pytest.mark.parametrize("arguments", [[], ["--demo"]])
+def test_so_are_the_lines_of_a_start_that_fails(tmp_path, arguments):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        up(tmp_path, taken.getsockname()[1], "--log-format", "json", *arguments) as running,
+    ):
+        assert running.wait() == 1
+    assert [level for level, _ in entries(running.stderr)] == ["info", "error"]
 
 
 def test_a_taken_port_is_one_line(tmp_path):

@@ -12,7 +12,7 @@ from typing import Annotated
 from typer import Option
 
 from streams.alert_settings import Budget
-from streams.cli.terminal import say
+from streams.cli.logs import Voice
 from streams.errors import Failure
 from streams.settings import Settings
 
@@ -50,9 +50,9 @@ def demo_settings(
         from streams.kafka.embedded import free_port
 
         apart["kafka_port"] = kafka_port or free_port()
-        say("Demo: this fleet is made up, and all of it is deleted at the end.")
+        Voice(settings).tell("Demo: this fleet is made up, and all of it is deleted at the end.")
     else:
-        say(f"Demo: this fleet is made up. Its topics, {prefix}.*, stay on that Kafka.")
+        Voice(settings).tell(f"Demo: this fleet is made up. Its topics, {prefix}.*, stay on that Kafka.")
     return settings.model_copy(update=apart)
 
 

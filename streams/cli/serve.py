@@ -2,9 +2,8 @@
 
 from streams.addresses import listen_on
 from streams.cli import flags
-from streams.cli.logs import failures_logged, start_logging
+from streams.cli.logs import Voice, failures_logged, start_logging
 from streams.cli.running import run_until_stopped
-from streams.cli.terminal import say
 from streams.settings import load_settings
 
 
@@ -41,6 +40,5 @@ def run(
         refuse_unguarded(settings)
         Cluster.of(settings)  # refuses bad settings before an address is printed
         with listen_on(settings.listen) as listener:
-            if settings.log_format == "text":
-                say(f"Server: {address_of(listener, settings)}")
+            Voice(settings).tell(f"Server: {address_of(listener, settings)}")
             run_until_stopped(run_server(listener, settings))

@@ -2,19 +2,19 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from pydantic import ValidationError
 from typer import Option
 
 from streams.addresses import is_loopback, listen_on, split_address
 from streams.auth_settings import KafkaAuth
 from streams.cli import flags
 from streams.cli.demo import Demo, demo_settings
-from streams.cli.logs import start_logging
+from streams.cli.logs import Voice, failures_logged, start_logging
 from streams.cli.running import run_until_stopped
-from streams.cli.terminal import say
 from streams.errors import Failure, WrongCall
 from streams.folders import private_folder
 from streams.ingest.demo.play import play
@@ -26,7 +26,6 @@ from streams.kafka.fleet_watch import fleet_records
 from streams.kafka.sender import EventSender
 from streams.kafka.topics import EMBEDDED_PARTITIONS, PARTITIONS, Topics
 from streams.prices import load_prices
-from streams.printable import printable
 from streams.settings import Settings, load_settings
 from streams.worker.status import Status
 
@@ -76,18 +75,20 @@ def run(
         log_format=log_format,
         log_level=log_level,
     )
-    refuse_unguarded(settings)
-    listener = listen_on(settings.listen)
-    price_list, paths = load_prices(settings.prices), _paths_to_ship(paths, no_ship or demo, settings)
     start_logging(settings)
-    with ExitStack() as running:
-        running.enter_context(listener)
+    voice = Voice(settings)
+    with failures_logged(settings), ExitStack() as running:
+        refuse_unguarded(settings)
+        listener = running.enter_context(listen_on(settings.listen))
+        price_list, paths = load_prices(settings.prices), _paths_to_ship(paths, no_ship or demo, settings, voice)
         if demo:
             settings = demo_settings(settings, running, prefix=prefix, events_topic=events_topic, kafka_port=kafka_port)
         jobs, partitions = [], PARTITIONS
         if settings.kafka is None:
-            from streams.kafka.embedded import EmbeddedKafka
+            from streams.kafka.embedded import EmbeddedKafka, jars
 
+            if voice.is_json:  # or the broker's start would download them, with plain text and a bar
+                jars.fetch(jars.pinned(), voice.tell)
             folder = private_folder(settings.data_dir) / "kafka"
             broker = running.enter_context(EmbeddedKafka(folder, settings.kafka_port))
             settings = settings.model_copy(update={"kafka": broker.bootstrap, "kafka_auth": KafkaAuth()})
@@ -95,18 +96,18 @@ def run(
             jobs.append(_watch_broker(broker))
         from streams.worker.worker import run_worker  # late, so that the help does not wait for Faust
 
-        say(f"Server: {address_of(listener, settings)}")
-        say(f"Kafka: {settings.kafka}")
+        voice.tell(f"Server: {address_of(listener, settings)}")
+        voice.tell(f"Kafka: {settings.kafka}")
         status = Status()
         jobs += [
             run_worker(settings, price_list, status, accept_gap=accept_gap, partitions=partitions),
             run_server(listener, settings, partitions),
-            _print_summaries(settings),
+            _print_summaries(settings, voice),
         ]
-        run_until_stopped(*jobs, _ship(paths, settings, status, demo))
+        run_until_stopped(*jobs, _ship(paths, settings, status, demo, voice))
 
 
-def _paths_to_ship(paths: list[Path] | None, no_ship: bool, settings: Settings) -> list[Path] | None:
+def _paths_to_ship(paths: list[Path] | None, no_ship: bool, settings: Settings, voice: Voice) -> list[Path] | None:
     """None stands for the agents' folders, those that appear later included."""
     if no_ship and paths:
         raise WrongCall("--no-ship does not go with a path")
@@ -117,10 +118,10 @@ def _paths_to_ship(paths: list[Path] | None, no_ship: bool, settings: Settings) 
         return paths or []
     # A user's own history goes nowhere that others can read unless they ask for it.
     if settings.kafka is not None or settings.public_url or not is_loopback(split_address(settings.listen)[0]):
-        say("Shipping nothing, since others may read this fleet: give a path to ship it.")
+        voice.tell("Shipping nothing, since others may read this fleet: give a path to ship it.")
         return []
-    folders = default_folders()
-    say(f"Shipping {', '.join(map(str, folders))}" if folders else "No agent's transcripts were found on this machine.")
+    folders = ", ".join(map(str, default_folders()))
+    voice.tell(f"Shipping {folders}" if folders else "No agent's transcripts were found on this machine.")
     return None
 
 
@@ -130,7 +131,7 @@ async def _watch_broker(broker: "EmbeddedKafka") -> None:
     raise Failure(f"the embedded Kafka has stopped; its messages are in {broker.log}")
 
 
-async def _ship(paths: Sequence[Path] | None, settings: Settings, status: Status, demo: bool) -> None:
+async def _ship(paths: Sequence[Path] | None, settings: Settings, status: Status, demo: bool, voice: Voice) -> None:
     while not status.has_topics:  # the worker makes the events topic, with the partitions that suit this Kafka
         await asyncio.sleep(0.05)
     async with EventSender(settings) as sender:
@@ -138,12 +139,15 @@ async def _ship(paths: Sequence[Path] | None, settings: Settings, status: Status
         if demo:
             await play(persistent.send)
         else:
-            await Shipper(persistent, settings.data_dir, report=say).follow(paths)
+            await Shipper(persistent, settings.data_dir, report=voice.warn, progress=voice.tell).follow(paths)
 
 
-async def _print_summaries(settings: Settings) -> None:
+async def _print_summaries(settings: Settings, voice: Voice) -> None:
     shown = None
-    async for fleet in fleet_records(Cluster.of(settings), Topics.of(settings)):
-        if fleet.summary != shown:
-            print(printable(shown := fleet.summary), flush=True)
-            await asyncio.sleep(0.5)
+    while True:
+        with suppress(ValidationError):  # the server warns of that record, and the next commit replaces it
+            async for fleet in fleet_records(Cluster.of(settings), Topics.of(settings)):
+                if fleet.summary != shown:
+                    voice.result(shown := fleet.summary)
+                    await asyncio.sleep(0.5)
+        await asyncio.sleep(2)

@@ -27,7 +27,10 @@ SWEEPS_UNNOTIFIED = (0.5, 20)
 
 
 class Shipper:
-    """Positions are kept in `data_dir`, if there is one. `report` takes a line, and is called from any thread."""
+    """Positions are kept in `data_dir`, if there is one. `report` takes a line, and is called from any thread.
+
+    With `progress`, that takes the lines about a backfill, and `report` only those about trouble.
+    """
 
     def __init__(
         self,
@@ -35,11 +38,12 @@ class Shipper:
         data_dir: Path | None,
         *,
         report: Callable[[str], None],
+        progress: Callable[[str], None] | None = None,
         labels: Mapping[str, str] | None = None,
         from_start: bool = False,
     ) -> None:
         self._sender, self._data_dir, self._report, self._labels = sender, data_dir, report, labels or {}
-        self._from_start = from_start
+        self._progress, self._from_start = progress or report, from_start
         self.problems = Problems(report)
         self.stored = 0
 
@@ -77,7 +81,7 @@ class Shipper:
         positions = Positions(self._data_dir, stream_id, self._labels, self._report)
         saved = {} if self._from_start else await asyncio.to_thread(positions.load)
         backlog = Backlog(saved, self.problems, self._labels, follow=changes is not None)
-        feed, progress = _Feed(backlog, roots, changes), _Progress(self._report)
+        feed, progress = _Feed(backlog, roots, changes), _Progress(self._progress)
         unsaved: dict[bytes, Position] = {}
         checked, batch = time.monotonic(), Piece()
         while True:

@@ -6,6 +6,7 @@
 import hashlib
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -34,21 +35,31 @@ class Jar(NamedTuple):
 @cache
 def classpath() -> list[Path]:
     """Kafka's jars. The network is used only for those that are missing or damaged."""
+    return fetch(pinned())
+
+
+def pinned() -> list[Jar]:
     pins = (line.split() for line in Path(__file__).with_name("jars.sha256").read_text().splitlines())
-    return fetch([Jar._make([*coordinates.split(":"), sha256]) for sha256, coordinates in pins])
+    return [Jar._make([*coordinates.split(":"), sha256]) for sha256, coordinates in pins]
 
 
-def fetch(jars: list[Jar]) -> list[Path]:
-    """The paths of the jars, downloaded where need be from the repositories that jgo is set to use."""
+def fetch(jars: list[Jar], tell: Callable[[str], None] | None = None) -> list[Path]:
+    """The paths of the jars, downloaded where need be from the repositories that jgo is set to use.
+
+    A download is announced on standard error, with a bar on a terminal, or else only through `tell`.
+    """
     settings = GlobalSettings.load()
     repository = settings.repo_cache.absolute()
     if missing := [jar for jar in jars if not jar.is_in(repository)]:
         from rich.console import Console
         from rich.progress import track
 
-        print(f"Downloading Apache Kafka, once: {len(missing)} files into {repository}", file=sys.stderr, flush=True)
+        notice = f"Downloading Apache Kafka, once: {len(missing)} files into {repository}"
+        tell(notice) if tell else print(notice, file=sys.stderr, flush=True)
         console = Console(stderr=True)
-        for jar in track(missing, "Kafka", console=console, transient=True, disable=not console.is_terminal):
+        for jar in track(
+            missing, "Kafka", console=console, transient=True, disable=bool(tell) or not console.is_terminal
+        ):
             _download(jar, repository, {"central": MAVEN_CENTRAL_URL, **settings.repositories})
     return [jar.path(repository) for jar in jars]
 
