@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+import signal
+import subprocess
 import threading
 from collections import Counter
 from contextlib import contextmanager, nullcontext
@@ -146,6 +148,7 @@ def test_trouble_that_may_pass_carries_the_time_to_wait(status):
         (200, b"<p>Sign in", "check the address"),
         (307, b"", "redirects"),
         (422, b'{"detail": "bad\\nrole"}', "bad role"),
+        (422, b'{"detail": "bad role", "errors": [{"position": 1}]}', ": bad role$"),
     ],
 )
 def test_other_answers_end_the_shipment(status, body, cause):
@@ -157,3 +160,18 @@ def test_other_answers_end_the_shipment(status, body, cause):
 def test_a_large_batch_is_split(monkeypatch):
     monkeypatch.setattr(http_sender, "BODY_BYTES", 10)
     assert post(200, body=b'{"accepted": 1}', events=3) == 3
+
+
+def test_with_no_server_it_says_how_to_get_one(tmp_path, capsys):
+    file, url = write(tmp_path / "a.jsonl", [message()]), f"http://127.0.0.1:{free_port()}"
+    assert main(["ship", str(file), "--server", url]) == 1
+    assert "start `agenttally up`, or name a server with --server" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_a_shipment_that_is_interrupted_does_not_exit_as_done(tmp_path, how):
+    with Running(tmp_path, "ship", "--dry-run", "-", stdin=subprocess.PIPE) as shipping, shipping.process.stdin as pipe:
+        pipe.write(json.dumps(message()).encode() + b"\n")
+        pipe.flush()
+        eventually(lambda: shipping.stdout)
+        assert (shipping.stop(how), shipping.stderr) == (128 + how, "")

@@ -11,29 +11,25 @@ from streams.addresses import is_loopback
 from streams.cli.terminal import say
 from streams.errors import Failure, WrongCall
 from streams.http_settings import token_to_send
-from streams.serve.models import Refusal, UsageAnswer, UsageQuery
+from streams.ingest.http_failures import RemoteServer, reason_of
+from streams.serve.models import UsageAnswer, UsageQuery
 from streams.settings import ENV_PREFIX, Settings
 
 Answer = TypeVar("Answer", bound=BaseModel)
 
 PATIENCE_SECONDS = 20
-_LONGEST_REASON = 300
 
 
 class ReportSource:
     def __init__(self, settings: Settings) -> None:
-        self._name = f"the server at {settings.server}"
+        self._server = RemoteServer(settings.server)
         self._token = token_to_send(settings.read_token)
-        try:
-            server = httpx.URL(settings.server)
-        except httpx.InvalidURL:
-            raise WrongCall("the server must be a URL such as http://127.0.0.1:7390") from None
         self._http = httpx.Client(
-            base_url=server,
+            base_url=self._server.url,
             headers={"Authorization": f"Bearer {self._token}"} if self._token else {},
             timeout=httpx.Timeout(120, connect=10),
             # A transport of its own keeps the environment's proxies out.
-            transport=httpx.HTTPTransport() if is_loopback(server.host) else None,
+            transport=httpx.HTTPTransport() if is_loopback(self._server.url.host) else None,
         )
 
     def __enter__(self) -> Self:
@@ -47,25 +43,20 @@ class ReportSource:
 
     def ask(self, path: str, query: BaseModel, shape: type[Answer]) -> Answer:
         if (answer := self._get(path, query)).status_code == 503:
-            say(f"waiting up to {PATIENCE_SECONDS} s for {self._name}{_reason(answer)}")
+            say(f"waiting up to {PATIENCE_SECONDS} s for {self._server.name}{reason_of(answer)}")
             deadline = time.monotonic() + PATIENCE_SECONDS
             while answer.status_code == 503 and time.monotonic() < deadline:
                 time.sleep(0.5)
                 answer = self._get(path, query)
-        said = f"{self._name} answers {answer.status_code} {answer.reason_phrase}".rstrip()
         if answer.status_code == 401:
             mend = "it does not take this read_token" if self._token else f"set {ENV_PREFIX}READ_TOKEN"
-            raise Failure(f"{said}: {mend}")
-        if answer.is_redirect:
-            raise Failure(f"{said}: redirects are not followed, so give the server's own address")
+            raise Failure(f"{self._server.answers(answer)}: {mend}")
         if answer.status_code in (400, 422):
-            raise WrongCall(f"{self._name} refuses the question{_reason(answer)}")
-        if not answer.is_success:
-            raise Failure(said + _reason(answer))
-        try:
-            return shape.model_validate_json(answer.content)
-        except ValidationError:
-            raise Failure(f"{said}, but not as agenttally does: check the address") from None
+            raise WrongCall(f"{self._server.name} refuses the question{reason_of(answer)}")
+        if answer.is_success:
+            with suppress(ValidationError):
+                return shape.model_validate_json(answer.content)
+        raise Failure(self._server.unusable(answer))
 
     def _get(self, path: str, query: BaseModel) -> httpx.Response:
         try:
@@ -73,11 +64,4 @@ class ReportSource:
         except (httpx.InvalidURL, UnicodeError):
             raise WrongCall("the question is too long, or is not UTF-8 text") from None
         except httpx.RequestError as error:
-            mend = "; start `agenttally up`, or name a server with --server" * isinstance(error, httpx.ConnectError)
-            raise Failure(f"cannot reach {self._name}: {str(error) or type(error).__name__}{mend}") from None
-
-
-def _reason(answer: httpx.Response) -> str:
-    with suppress(ValidationError):
-        return f": {Refusal.model_validate_json(answer.content).detail[:_LONGEST_REASON]}"
-    return ""
+            raise Failure(self._server.unreachable(error)) from None

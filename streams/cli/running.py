@@ -1,4 +1,4 @@
-"""Runs a command that goes on until it is told to stop."""
+"""Runs a command that goes on until it is told to stop, or one that a stop leaves unfinished."""
 
 import asyncio
 import os
@@ -12,6 +12,15 @@ import uvloop
 def run_until_stopped(*jobs: Coroutine[Any, Any, object]) -> None:
     """SIGTERM and Ctrl-C cancel the jobs and wait for them, as does a job that fails. A second signal does not."""
     uvloop.run(_supervise(jobs))
+
+
+def run_to_the_end(job: Coroutine[Any, Any, int]) -> int:
+    """SIGTERM ends it at once, with a shell's code for that. A container's first process would ignore it by default."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
+    try:
+        return asyncio.run(job)
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 async def _supervise(jobs: tuple[Coroutine[Any, Any, object], ...]) -> None:

@@ -1,6 +1,5 @@
 """`agenttally ship`: sends transcripts to a server or to Kafka, without their content."""
 
-import asyncio
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -14,7 +13,7 @@ from stats.decoder import Event, convert_event, encode_event
 from stats.message import Rejected
 from stats.wording import counted
 from streams.cli import flags
-from streams.cli.running import run_until_stopped
+from streams.cli.running import run_to_the_end, run_until_stopped
 from streams.cli.terminal import say
 from streams.errors import WrongCall
 from streams.http_settings import token_to_send
@@ -76,7 +75,7 @@ def run(
     if follow:
         _tell_what_is_followed(paths)
     if not follow or (paths and all(map(is_pipe, paths))):
-        return asyncio.run(send())
+        return run_to_the_end(send())
     run_until_stopped(send())
     return 0
 

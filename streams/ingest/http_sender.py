@@ -1,7 +1,6 @@
 """Posts events to a server, without their content."""
 
 import gzip
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -11,7 +10,9 @@ import httpx
 
 from stats.decoder import Event, encode_event
 from streams.addresses import is_loopback
+from streams.clock import clock
 from streams.errors import Away, Failure, WrongCall
+from streams.ingest.http_failures import RemoteServer, fields_of
 from streams.ingest.senders import EVENTS_PATH, STREAM_HEADER
 
 # Far below the server's 32 MB: packed, it also passes a proxy's usual 1 MB, and a slow line in time.
@@ -19,20 +20,14 @@ BODY_BYTES = 2 << 20
 
 _TIMEOUT = httpx.Timeout(60, connect=10)  # outlasts the server's own patience with Kafka
 _MAY_PASS = (408, 425, 429)
-_LONGEST_REASON = 300
 
 
 class HttpSender:
-    def __init__(self, url: str, token: str | None = None) -> None:
-        try:
-            server = httpx.URL(url)
-        except httpx.InvalidURL:
-            server = httpx.URL()
-        if server.scheme not in ("http", "https") or not server.host or (server.port or 0) > 65535:
-            raise WrongCall("the server must be a URL such as http://127.0.0.1:7390")
+    def __init__(self, url: str, token: str | None = None, option: str = "--server") -> None:
+        self._server = RemoteServer(url, option)
+        server = self._server.url
         if token and not (token.isascii() and token.isprintable() and token == token.strip()):
             raise WrongCall("the ingest token must be printable ASCII, with no space around it")
-        self.name = str(server.copy_with(userinfo=b"", query=None, fragment=None)).rstrip("/")
         self._url = server.copy_with(path=server.path.rstrip("/") + EVENTS_PATH)
         self._token = token
         headers = {"Content-Type": "application/x-ndjson", "Content-Encoding": "gzip"}
@@ -64,20 +59,15 @@ class HttpSender:
         try:
             answer = await self._http.post(self._url, content=gzip.compress(body, 1), headers=headers)
         except httpx.RequestError as error:
-            raise Away(f"cannot reach the server at {self.name}: {str(error) or type(error).__name__}") from None
+            raise Away(self._server.unreachable(error)) from None
         status = answer.status_code
-        said = f"the server at {self.name} answers {status} {answer.reason_phrase}".rstrip()
         if status in _MAY_PASS or (answer.is_server_error and status != 501):
-            raise Away(said + _reason(answer), _retry_after(answer))
+            raise Away(self._server.unusable(answer), _retry_after(answer))
         if status == 401:
-            raise Failure(f"{said}: {'it does not take this' if self._token else 'it needs the setting'} ingest_token")
-        if answer.is_redirect:
-            raise Failure(f"{said}: redirects are not followed, so give the server's own address")
-        if not answer.is_success:
-            raise Failure(said + _reason(answer))
-        # A sign-in page answers 200 too, and stores nothing.
-        if _json(answer).get("accepted") != events:
-            raise Failure(f"{said}, but not as agenttally does: check the address")
+            mend = "it does not take this" if self._token else "it needs the setting"
+            raise Failure(f"{self._server.answers(answer)}: {mend} ingest_token")
+        if not answer.is_success or fields_of(answer).get("accepted") != events:
+            raise Failure(self._server.unusable(answer))
         return answer
 
 
@@ -94,21 +84,11 @@ def _bodies(events: Iterable[Event]) -> Iterator[list[bytes]]:
         yield lines
 
 
-def _json(answer: httpx.Response) -> dict[str, object]:
-    with suppress(ValueError):
-        if isinstance(fields := answer.json(), dict):
-            return fields
-    return {}
-
-
-def _reason(answer: httpx.Response) -> str:
-    reason = " ".join("; ".join(map(str, _json(answer).values())).split())
-    return f": {reason[:_LONGEST_REASON]}" if reason else ""
-
-
 def _retry_after(answer: httpx.Response) -> float:
     """The header holds seconds or a date."""
     value = answer.headers.get("Retry-After", "")
     with suppress(ValueError, OverflowError):
-        return max(0.0, float(value) if value.isdecimal() else parsedate_to_datetime(value).timestamp() - time.time())
+        if value.isdecimal():
+            return float(value)
+        return max(0.0, parsedate_to_datetime(value).timestamp() - clock() / 1000)
     return 0

@@ -31,7 +31,7 @@ def server_route(settings: Settings) -> Route:
 
     @asynccontextmanager
     async def link() -> AsyncIterator[Link]:
-        async with HttpSender(settings.server, token) as sender:
+        async with HttpSender(settings.server, token, "server=") as sender:
             yield Link(sender.send, sender.stream_id)
 
     return link
