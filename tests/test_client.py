@@ -252,3 +252,9 @@ def test_bad_input_never_raises_and_costs_no_good_event(tally, counted, caplog):
     assert (counted().turns, len(counted().tools), tally.dropped) == (1, 2, 7)
     for said in ("record takes a whole response", "session: must be", "without the labels", "not its text"):
         assert said in caplog.text
+
+
+def test_a_result_takes_the_keywords_of_the_other_calls(tally, inbox):
+    tally.tool_result("s", "call", "four", labels={"team": "web"}, provider="aws", tier="batch")
+    assert tally.flush()
+    assert [(event["output_bytes"], event["labels"]) for event in inbox.events] == [(4, {"team": "web"})]

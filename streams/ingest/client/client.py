@@ -117,8 +117,13 @@ class Client:
         is_error: bool = False,
         *,
         labels: Labels | None = None,
+        provider: str | None = None,
+        tier: str | None = None,
     ) -> None:
-        """Counts a tool's result. Only the size of the output is kept."""
+        """Counts a tool's result. Only the size of the output is kept.
+
+        It takes the keywords of the other calls, but has no price for `provider` and `tier` to change.
+        """
         try:
             result = result_event(call_id, output_size(output), bool(is_error))
             # Not the call's id, which gateways use again.
