@@ -6,6 +6,7 @@ from contextlib import aclosing, closing
 from streams.records import AlertRecord
 from streams.serve.broadcast import Broadcast
 from streams.serve.models import AlertsQuery
+from streams.serve.read_model import model
 from streams.serve.read_model.alerts import alerts, firing_by_kind
 from streams.serve.read_model.store import Store
 from tests.stored_outputs import write
@@ -40,3 +41,8 @@ def test_alerts_do_not_replace_each_other_for_a_slow_reader_but_are_bounded():
             return (await anext(frames)).count(b"event: alert")
 
     assert [asyncio.run(unread(count)) for count in (3, 1000)] == [3, 200]
+
+
+def test_questions_about_the_present_go_by_the_one_clock(monkeypatch):
+    monkeypatch.setattr(model, "clock", lambda: 1_999)
+    assert model.this_second() == 1_000

@@ -19,10 +19,12 @@ from typer import Option
 
 from stats import SessionStats
 from stats.tally import Tally
+from stats.times import moment
 from stats.wording import counted
 from streams.cli import flags
 from streams.cli.report_source import ReportSource
 from streams.cli.terminal import say
+from streams.clock import clock
 from streams.errors import WrongCall
 from streams.printable import printable
 from streams.serve.models import UsageAnswer, UsageQuery
@@ -61,7 +63,7 @@ def run(
     if month is not None:
         if since or until:
             raise WrongCall("--month goes with neither --since nor --until")
-        query = query.model_copy(update=month_range(month, datetime.now(ZoneInfo(query.tz))))
+        query = query.model_copy(update=month_range(month, moment(clock()).astimezone(ZoneInfo(query.tz))))
     with ReportSource(settings) as source:
         usage = source.usage(query)
         by_model = query.model_copy(update={"by": ["model"], "every": None, "tools": False, "sessions": False})

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import sqlite3
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 import stats
+from streams.clock import clock
 from streams.errors import Failure
 from streams.folders import private_folder
 
@@ -53,14 +53,14 @@ class Positions:
         self._report = report
 
     def load(self) -> dict[bytes, Position]:
-        self._run("DELETE FROM positions WHERE saved < ?", [(time.time() - KEPT_SECONDS,)])
+        self._run("DELETE FROM positions WHERE saved < ?", [(clock() // 1000 - KEPT_SECONDS,)])
         rows = self._run("SELECT file, position FROM positions WHERE scope = ?", [(self._scope,)])
         with suppress(msgspec.DecodeError, TypeError):
             return {file: _DECODER.decode(position) for file, position in rows}
         return {}
 
     def save(self, positions: Mapping[bytes, Position]) -> None:
-        now = int(time.time())
+        now = clock() // 1000
         rows = [(self._scope, file, msgspec.msgpack.encode(position), now) for file, position in positions.items()]
         self._run("REPLACE INTO positions VALUES (?, ?, ?, ?)", rows)
 

@@ -1,6 +1,5 @@
 """`/v1/alerts` and `/v1/budgets`."""
 
-import time
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -10,6 +9,7 @@ from streams.serve.models import Alerts, AlertsQuery, BudgetUses, ListQuery
 from streams.serve.read_model import ReadModel
 from streams.serve.read_model.alerts import alerts as list_alerts
 from streams.serve.read_model.budgets import budget_uses
+from streams.serve.read_model.model import this_second
 from streams.settings import Settings
 
 _MOST_SESSIONS = 10  # for each budget, or they would crowd out the rest
@@ -26,7 +26,7 @@ def alerts_router(settings: Settings, model: ReadModel) -> APIRouter:
     @router.get("/budgets")
     async def budgets(query: Annotated[ListQuery, Query()]) -> BudgetUses:
         """Spend, limit and forecast in the present period, fullest first."""
-        now, limit, uses = int(time.time()) * 1000, query.limit, []
+        now, limit, uses = this_second(), query.limit, []
         for budget in settings.budgets:
             most = _MOST_SESSIONS if budget.per == "session" else limit
             uses += await model.ask(budget_uses, budget, now, 0, most, now - SESSION_ALERT_LASTS)

@@ -6,14 +6,15 @@ import json
 import ssl
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
 
 import httpx
 
+from stats.times import moment
 from streams.addresses import is_loopback
 from streams.alert_settings import Notify, signing_key
+from streams.clock import clock
 from streams.records import AlertRecord
 from streams.serve.alerts import messages
 from streams.settings import Settings
@@ -58,7 +59,7 @@ class Target:
         return httpx.create_ssl_context()
 
     async def _post(self, alerts: Sequence[AlertRecord]) -> httpx.Response:
-        url, now, kind = httpx.URL(self.notify.url.get_secret_value()), datetime.now(UTC), self.notify.kind
+        url, now, kind = httpx.URL(self.notify.url.get_secret_value()), moment(clock()), self.notify.kind
         content: object
         if kind == "alertmanager":
             url = url.copy_with(path=url.path.rstrip("/").removesuffix(_ALERTMANAGER_PATH) + _ALERTMANAGER_PATH)

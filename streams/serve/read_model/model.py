@@ -1,12 +1,12 @@
 """The read model as the server sees it: questions are answered in threads, and equal ones share an answer."""
 
 import asyncio
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from stats.times import MINUTE
+from streams.clock import clock
 from streams.records import AlertRecord, FleetRecord, SessionRecord
 from streams.serve import models
 from streams.serve.probes import Unready
@@ -94,16 +94,16 @@ class ReadModel:
         return await self.ask(sessions.session, name, self._settings.relabel)
 
     async def active_sessions(self) -> int:
-        return await self.ask(sessions.active_sessions, _now() - _ACTIVE)
+        return await self.ask(sessions.active_sessions, this_second() - _ACTIVE)
 
     async def tool(self, name: str, query: models.FilterQuery) -> models.Tool:
-        return await self.ask(tools.tool, name, query, _now())
+        return await self.ask(tools.tool, name, query, this_second())
 
     async def labels(self) -> models.Labels:
         return await self.ask(listings.labels)
 
     async def minutes(self, query: models.RangeQuery) -> models.Minutes:
-        return await self.ask(listings.minutes, query, _now())
+        return await self.ask(listings.minutes, query, this_second())
 
     async def rejects(self, limit: int) -> models.Rejects:
         return await self.ask(listings.rejects, limit)
@@ -133,6 +133,6 @@ class ReadModel:
             del self._asked[key]
 
 
-def _now() -> int:
-    """In whole seconds, so that questions about the present can be equal."""
-    return int(time.time()) * 1000
+def this_second() -> int:
+    """The clock, cut to a whole second so that questions about the present can be equal."""
+    return clock() // 1000 * 1000
