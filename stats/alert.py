@@ -22,7 +22,7 @@ class Timing(Struct, frozen=True):
 
     now: int
     catching_up: bool = False  # old results are coming in, so others may be missing
-    just_started: bool = False  # silence may be the workers' own
+    was_away: bool = False  # so silence may be the workers' own
 
 
 class Alert(Struct, kw_only=True, omit_defaults=True):

@@ -76,7 +76,7 @@ class Alerting:
             self._stuck.add(streak, now, self._is_firing)
 
     def step(self, now: int) -> list[Alert]:
-        timing = Timing(now, catching_up=self._late.lasts(now), just_started=self._backlog.lasts(now))
+        timing = Timing(now, catching_up=self._late.lasts(now), was_away=self._backlog.lasts(now))
         due, self._failing = self._failing - self._open, set()
         if on_the_clock := not 0 <= now - self._stepped < STEP:
             due, self._stepped = due | self._open, now

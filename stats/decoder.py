@@ -1,7 +1,7 @@
 """Turns bytes into an event and back. Plain events take the derived struct; the model judges all others."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -25,22 +25,40 @@ _TOO_LARGE = f"the record is larger than {LARGEST_RECORD // 2**20} MB"
 _TOO_DEEP = f"the JSON is nested more than {DEEPEST_JSON} deep"
 
 
+def decode_events(raws: Iterable[bytes]) -> list[Event | Rejected]:
+    """An event keeps only the size of its output, and a time of its that is an int is in milliseconds."""
+    events: list[Event | Rejected] = []
+    for raw in raws:
+        try:
+            if (size := len(raw)) > LARGEST_RECORD:
+                raise Rejected(_TOO_LARGE)
+            try:
+                event = decode_checked(raw)
+            except (ValueError, msgspec.DecodeError, RecursionError):
+                _check_depth(raw)
+                event = _judged(_loads(raw))
+            if event.output is not None:
+                size -= len(event.output)
+                drop_output(event)
+            # A level of array takes two bytes and one of object five, and none is in the output.
+            if size > _SHALLOW and (size > _SHALLOW_OBJECTS or raw.find(_OPEN) != raw.rfind(_OPEN)):
+                _check_depth(raw)
+            # The first look only saves a call.
+            is_timed = (type(event.time) is int and event.time >= SMALLEST_MS) or _settle_time(event)
+            if not is_timed or (event.tool_call_id is None and event.role == "tool_result"):
+                event = _judged(_loads(raw))  # which has the reason
+            events.append(event)
+        except Rejected as reason:
+            events.append(Rejected(*reason.args))  # without the frames, which hold what was parsed
+    return events
+
+
 def decode_event(raw: bytes) -> Event:
     """Raises Rejected."""
-    if (size := len(raw)) > LARGEST_RECORD:
-        raise Rejected(_TOO_LARGE)
-    try:
-        event = decode_checked(raw)
-    except (ValueError, msgspec.DecodeError, RecursionError):
-        _check_depth(raw)
-        return _judged(_loads(raw))
-    # A level of array takes two bytes and one of object five, and none is in the output, which is most of the rest.
-    if size > _SHALLOW and (size := size - len(event.output or "")) > _SHALLOW:  # noqa: SIM102
-        if size > _SHALLOW_OBJECTS or raw.find(_OPEN) != raw.rfind(_OPEN):
-            _check_depth(raw)
-    if type(event.time) is int and event.time >= SMALLEST_MS and (event.tool_call_id or event.role != "tool_result"):
-        return event
-    return event if _sound(event) else _judged(_loads(raw))
+    [event] = decode_events((raw,))
+    if isinstance(event, Rejected):
+        raise event
+    return event
 
 
 def convert_event(message: Mapping[str, Any] | AgentMessage) -> Event:
@@ -51,7 +69,8 @@ def convert_event(message: Mapping[str, Any] | AgentMessage) -> Event:
         event = msgspec.convert(message, Event)
     except (ValueError, msgspec.DecodeError):
         return _judged(message)
-    return event if _sound(event) and _is_unicode(event) else _judged(message)
+    is_whole = event.tool_call_id is not None or event.role != "tool_result"
+    return event if is_whole and _settle_time(event) and _is_unicode(event) else _judged(message)
 
 
 def encode_event(event: Event) -> bytes:
@@ -66,6 +85,14 @@ def encode_event(event: Event) -> bytes:
     return _encode(event)
 
 
+def drop_output(event: Event) -> Event:
+    """Keeps only the size of a result, so that many events are small however large their records are."""
+    if event.role == "tool_result":
+        event.output_bytes = result_size(event)
+    event.output = None
+    return event
+
+
 def result_size(event: Event) -> int:
     if event.output_bytes is not None:
         return event.output_bytes
@@ -73,16 +100,15 @@ def result_size(event: Event) -> int:
     return len(output) if output.isascii() else len(output.encode("utf-8", "surrogatepass"))
 
 
-def _sound(event: Event) -> bool:
-    """Whether the event passes what the model checks beyond types and limits. Its time is parsed only this once."""
-    time = event.time
-    if time is not None and not (type(time) is int and time >= SMALLEST_MS):
+def _settle_time(event: Event) -> bool:
+    """Parses the event's time, which is then not parsed again. False if it is not a time."""
+    if event.time is not None and not (type(event.time) is int and event.time >= SMALLEST_MS):
         try:
-            if (ms := epoch_ms(time)) >= SMALLEST_MS:  # a smaller one would pass for seconds
-                event.time = ms
+            ms = epoch_ms(event.time)
         except ValueError:
             return False
-    return event.tool_call_id is not None or event.role != "tool_result"
+        event.time = ms if ms >= SMALLEST_MS else ms / 1000  # a smaller number is in seconds
+    return True
 
 
 def _is_unicode(event: Event) -> bool:
@@ -138,5 +164,5 @@ def _judged(message: object) -> Event:
 
 def _from_model(message: AgentMessage) -> Event:
     event = msgspec.convert(message, Event, from_attributes=True)
-    _sound(event)
+    _settle_time(event)
     return event

@@ -1,127 +1,126 @@
 """The one fold: what an event adds to its session."""
 
-from sys import intern
-from typing import Any
+from collections.abc import Iterable
 
 from stats.decoder import Event, result_size
+from stats.gain import Gain
 from stats.rates import Prices
 from stats.rows import Rows
 from stats.session import NOT_A_TURN, Booking, Session, Slice
 from stats.signals import Watch
 from stats.stretch import Stretch
-from stats.tally import Tally, ToolCounts, ToolGain
+from stats.tally import Tally, ToolCounts
 from stats.times import MINUTE, QUARTER
+
+Arrival = tuple[Session, Event, int]  # with the time that the event counts at
 
 
 class Fold:
     """Books each event twice: in a slice of its session, and in the gain of its minute, which goes to the fleet.
 
-    `add` runs for every event of a cluster, so what is common stays inside it, and what is rare is a call.
+    The loop in `add` runs for every event of a cluster, so what is common stays inside it, and what is rare is a call.
     """
 
     __slots__ = ("end", "gain", "gains", "prices", "rows", "start", "tools", "watch")
 
     def __init__(self, prices: Prices | None, rows: Rows, *, for_fleet: bool = False) -> None:
         self.prices, self.rows = prices, rows
-        self.gains: dict[int, Tally] = {}
+        self.gains: dict[int, Gain] = {}
         self.watch = Watch() if for_fleet else None
         # The gain of the last event's minute. With no fleet nobody reads it, and it lasts a quarter of an hour.
-        self.gain, self.start, self.end = Tally(), 0, 0
-        self.tools: dict[str, Any] = self.gain.tools  # each a ToolGain
+        self.gain, self.start, self.end = Gain(), 0, 0
+        self.tools = self.gain.tools
 
-    def take_gains(self) -> dict[int, Tally]:
+    def take_gains(self) -> dict[int, Gain]:
         """Settle the sessions first."""
         gains, self.gains, self.start, self.end = self.gains, {}, 0, 0
         return gains
 
-    def add(self, session: Session, event: Event, time: int) -> None:
-        if not self.start <= time < self.end:
-            self._turn_to(time)
-        ids = session.ids
-        if event_id := event.id:
-            if (event_id in ids or session.has_sealed_ids) and (seen := session.recall(event_id, self.rows)):
-                return self._repeat(session, event, event_id, *seen)
-            ids[event_id] = NOT_A_TURN
-        session.events += 1
-        if time > session.last_time:
-            session.last_time = time
-        if time < session.first_time:
-            session.first_time = time
-        labels = session.relabel(event, time) if event.labels else session.labels
-
-        role = event.role
-        if role == "tool_result":
-            if (size := event.output_bytes) is None:
-                size = result_size(event)
-            call = session.new_calls.pop(event.tool_call_id, None) or self._older_call(session, event, size, time)
-            if call is not None:
-                self._result(session, call[0], call[2], event.is_error, size, time)
-            return None
-        if role != "assistant":
-            return None
-
-        stretch = session.stretch
-        if (
-            stretch is None
-            or stretch.gain is not self.gain
-            or stretch.named != event.model
-            or stretch.labels is not labels
-            or event.unique
-            or event.provider != stretch.named_provider
-            or event.tier != stretch.tier
-        ):
-            stretch = self._stretch_for(session, event, time, labels)
-
-        if (usage := event.usage) is not None:
-            whole = prompt = usage.input_tokens
-            read, written = usage.cache_read_tokens, usage.cache_write_tokens
-            uncached = read is None and written is None
-            read, written = read or 0, written or 0
-            if read + written > prompt:  # the sender left the cached parts out of the input
-                whole += read + written
-            if stretch.is_tiered and not stretch.longer_than < whole <= stretch.up_to:
-                stretch.move_to_tier(session, whole)
-            stretch.turns += 1
-            stretch.input_tokens += prompt
-            stretch.output_tokens += usage.output_tokens
-            stretch.cache_read_tokens += read
-            stretch.cache_write_tokens += written
-            if uncached or whole is not prompt or usage.cache_write_1h_tokens:
-                stretch.note_odd_turn(uncached, whole - prompt, min(usage.cache_write_1h_tokens or 0, written))
-            if event_id:
-                if stretch.mark is None:
-                    stretch.mark = session.mark(stretch.booking())
-                ids[event_id] = stretch.mark + usage.output_tokens
-            # Of unique turns the latest is the last, and of two at one time the longer, in whichever order they come.
-            if not event.unique or (time, prompt) >= (session.turn_time, session.last_input_tokens or 0):
-                session.last_input_tokens, session.turn_time = prompt, time
-
-        for block in event.content or ():
-            if block.type == "tool_call":
-                name, call_id = intern(block.name), block.id
-                if (counts := stretch.tools.get(name)) is None:
-                    name = session.tool_name(name)
-                    counts = stretch.slice.tally.tool(name)
-                counts.calls += 1
-                (self.tools.get(name) or self._new_tool(name)).calls += 1
-                waiting = session.waiting_results
-                if (call_id in waiting.recent or waiting.sealed) and self._waited(session, call_id, name, counts, time):
+    def add(self, arrivals: Iterable[Arrival]) -> None:
+        for session, event, time in arrivals:
+            if not self.start <= time < self.end:
+                self._turn_to(time)
+            if event_id := event.id:
+                ids = session.ids
+                if (event_id in ids or session.has_sealed_ids) and (seen := session.recall(event_id, self.rows)):
+                    self._repeat(session, event, event_id, *seen)
                     continue
-                if call_id in session.new_calls:
-                    session.age_calls()
-                session.new_calls[call_id] = (name, stretch.slice_id, counts)
-        return None
+                ids[event_id] = NOT_A_TURN
+            session.events += 1
+            if time >= session.last_time and session.events > 1:
+                session.last_time = time
+            else:
+                session.first_time, session.last_time = min(session.first_time, time), max(session.last_time, time)
+            labels = session.labels if event.labels is None else session.relabel(event, time)
+
+            if event.role == "tool_result":
+                if (size := event.output_bytes) is None:
+                    size = result_size(event)
+                call = session.new_calls.pop(event.tool_call_id, None)
+                if call is not None or (call := self._older_call(session, event, size, time)):
+                    self._result(session, call[0], call[2], event.is_error, size, time)
+                continue
+            if event.role != "assistant":
+                continue
+
+            stretch = session.stretch
+            if (
+                stretch is None
+                or stretch.gain is not self.gain
+                or stretch.named != event.model
+                or stretch.labels is not labels
+                or event.unique
+                or (event.provider is not stretch.named_provider and event.provider != stretch.named_provider)
+                or (event.tier is not stretch.tier and event.tier != stretch.tier)
+            ):
+                stretch = self._stretch_for(session, event, time, labels)
+
+            if (usage := event.usage) is not None:
+                whole = prompt = usage.input_tokens
+                read, written = usage.cache_read_tokens, usage.cache_write_tokens
+                uncached = read is None and written is None
+                if read is None:
+                    read = 0
+                if written is None:
+                    written = 0
+                if read + written > prompt:  # the sender left the cached parts out of the input
+                    whole += read + written
+                if stretch.is_tiered and not stretch.longer_than < whole <= stretch.up_to:
+                    stretch.move_to_tier(session, whole)
+                stretch.turns += 1
+                stretch.input_tokens += prompt
+                stretch.output_tokens += usage.output_tokens
+                stretch.cache_read_tokens += read
+                stretch.cache_write_tokens += written
+                if uncached or whole is not prompt or usage.cache_write_1h_tokens:
+                    stretch.note_odd_turn(uncached, whole - prompt, min(usage.cache_write_1h_tokens or 0, written))
+                if event_id:
+                    if stretch.mark is None:
+                        stretch.mark = session.mark(stretch.booking())
+                    ids[event_id] = stretch.mark + usage.output_tokens
+                # Of unique turns the latest is the last, and of two at one time the longer, in any order of arrival.
+                if not event.unique or (time, prompt) >= (session.turn_time, session.last_input_tokens or 0):
+                    session.last_input_tokens, session.turn_time = prompt, time
+
+            for block in event.content or ():
+                if block.type == "tool_call":
+                    name, call_id = block.name, block.id
+                    if (counts := stretch.tools.get(name)) is None:
+                        name, counts = session.first_call(name, stretch.tools)
+                    counts.calls += 1
+                    self.tools[name].calls += 1
+                    if session.has_waiting and self._waited(session, call_id, name, counts, time):
+                        continue
+                    if call_id in session.new_calls:
+                        session.age_calls()
+                    session.new_calls[call_id] = (name, stretch.slice_id, counts)
 
     def _turn_to(self, time: int) -> None:
         span = MINUTE if self.watch else QUARTER
         number = time // span
         self.start, self.end = number * span, (number + 1) * span
-        self.gain = (self.gains.get(number) or self.gains.setdefault(number, Tally())) if self.watch else Tally()
+        self.gain = (self.gains.get(number) or self.gains.setdefault(number, Gain())) if self.watch else Gain()
         self.tools = self.gain.tools
-
-    def _new_tool(self, name: str) -> ToolGain:
-        gain = self.tools[name] = ToolGain()
-        return gain
 
     def _stretch_for(self, session: Session, event: Event, time: int, labels: dict[str, str]) -> Stretch:
         named = True
@@ -153,11 +152,15 @@ class Fold:
         if call := session.open_calls.take_newest(call_id, self.rows, session.name):
             return call[0], call[1], self._slice(session, call[1]).tally.tools[call[0]]
         session.waiting_results.add(call_id, (event.is_error, size, time))
+        session.has_waiting = True
         return None
 
     def _waited(self, session: Session, call_id: str, name: str, counts: ToolCounts, time: int) -> bool:
         """Pairs a call with a result that came before it, which is in the minute of its own time."""
-        if not (result := session.waiting_results.take_oldest(call_id, self.rows, session.name)):
+        waiting = session.waiting_results
+        result = waiting.take_oldest(call_id, self.rows, session.name)
+        session.has_waiting = bool(waiting.recent or waiting.sealed)
+        if not result:
             return False
         present = self.gain, self.tools, self.start, self.end
         self._turn_to(result[2])
@@ -168,13 +171,13 @@ class Fold:
     def _result(
         self, session: Session, name: str, own: ToolCounts, is_error: bool | None, size: int, time: int
     ) -> None:
-        fleets = self.tools.get(name) or self._new_tool(name)
+        fleets = self.tools[name]
         own.result_bytes += size
         fleets.result_bytes += size
         if is_error:
             own.errors += 1
             fleets.errors += 1
-        elif (run := session.error_runs.get(name)) is None or not run.wary:
+        elif name not in session.error_runs or not session.error_runs[name].wary:
             fleets.heeded_results += 1
             return
         if self.watch and self.watch.heeds(session.error_runs, session.name, name, is_error, time):
@@ -194,7 +197,7 @@ class Fold:
                 session.stretch.settle(session)
             growth.micro_usd, growth.charges = session.charge(growth.output_tokens * rate), 1
         self._slice(session, booking[0]).tally.add(growth)
-        self.gain.add(growth)
+        self.gain.turns.add(growth)
 
     def _slice(self, session: Session, slice_id: int) -> Slice:
         found = session.slices.get(slice_id) or session.unseal_slice(slice_id, self.rows)

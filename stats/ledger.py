@@ -10,9 +10,10 @@ from stats.rates import Prices
 from stats.rows import Rows
 from stats.session import Session, Slice, load_session
 from stats.signals import Heeded, Hit, Watch
-from stats.tally import Tally, ToolGain
+from stats.tally import Tally
 
 _NOTHING = Tally()
+_LONG_RUN = 16  # events for each session in a cut
 _SESSION_OVERHEAD = 600  # what an empty session takes in memory, in the measure of a row's bytes
 
 
@@ -46,17 +47,21 @@ class Ledger:
 
     def cut(self) -> Iterator[tuple[Session, list[Slice]]]:
         """Each touched session with the slices that may have changed. It is saved when the next is asked for."""
-        delta = self.delta
-        for name, session in self.touched.items():
-            delta.events += session.events
+        delta, touched = self.delta, self.touched
+        delta.events += sum(session.events for session in touched.values())
+        # Sessions that leave a few at a time riddle the heap, which slows all that follows. So after a long run of
+        # events, beside which loading them again costs little, they all leave.
+        stay = delta.events < _LONG_RUN * len(touched)
+        while touched:
+            name, session = touched.popitem()
             delta.duplicates += session.duplicates
             delta.last_time = max(delta.last_time, session.last_time)
             session.settle()
             yield session, [held for held in session.slices.values() if held.tally != _NOTHING]
             session.save(self._rows)
-            self._resting[name] = session
-            self._room -= session.row_size + _SESSION_OVERHEAD
-        self.touched.clear()
+            if stay:
+                self._resting[name] = session
+                self._room -= session.row_size + _SESSION_OVERHEAD
         self.touched_size = 0
         while self._room < 0 and self._resting:
             self._room += self._resting.popitem(last=False)[1].row_size + _SESSION_OVERHEAD
@@ -66,12 +71,13 @@ class Ledger:
         delta, self.delta = self.delta, Delta()
         for minute, gain in self.fold.take_gains().items():
             for tool, counts in gain.tools.items():
-                if isinstance(counts, ToolGain) and counts.heeded_results:
+                if counts.heeded_results:
                     delta.heeded.append(Heeded(minute, tool, counts.heeded_results, counts.heeded_errors))
+            tally = gain.tally()
             if not is_recent(minute, now):
-                delta.tally.add(gain)
-            elif gain != _NOTHING:
-                delta.minutes[minute] = Tally().add(gain)
+                delta.tally.add(tally)
+            elif tally != _NOTHING:
+                delta.minutes[minute] = tally
         watch, self.fold.watch = self.fold.watch or Watch(), Watch()
         delta.hits = [Hit(*hit, errors) for hit, errors in watch.hits.items() if is_recent(hit[0], now)]
         delta.streaks = list(watch.streaks.values())

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, final
 
 from pydantic import (
     BaseModel,
@@ -27,6 +27,7 @@ MOST_LABELS = 32
 _RAW = "belongs to a provider's raw message, which would be miscounted; streams.Client converts it"
 
 
+@final
 class Rejected(ValueError):
     """An event that cannot be counted. The text is the reason, and never holds content."""
 

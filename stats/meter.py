@@ -1,12 +1,12 @@
 """The fold in memory, for those who have the events at hand."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from stats.claims import claim
 from stats.decoder import Event, convert_event
 from stats.figures import SessionStats
-from stats.fold import Fold
+from stats.fold import Arrival, Fold
 from stats.message import AgentMessage, Rejected
 from stats.rates import Prices
 from stats.rows import MemoryRows
@@ -28,6 +28,9 @@ class Meter:
 
     def fold(self, events: Iterable[Event], now: int) -> None:
         """`now` stands in for the record's timestamp."""
+        self._fold.add(self._arrivals(events, now))
+
+    def _arrivals(self, events: Iterable[Event], now: int) -> Iterator[Arrival]:
         for event in events:
             name = event.session
             if not name:
@@ -35,7 +38,7 @@ class Meter:
             if event.unique and event.id and not (name := claim(event, name, self._rows)):
                 continue
             session = self._sessions.get(name) or self._sessions.setdefault(name, Session(name))
-            self._fold.add(session, event, event_time(event.time, now))
+            yield session, event, event_time(event.time, now)
 
     def _settled(self) -> dict[str, Session]:
         for session in self._sessions.values():
@@ -59,9 +62,8 @@ def session_stats(
     messages: Iterable[AgentMessage | Mapping[str, Any]], prices: Prices | None = None, now: int = _NEWEST
 ) -> SessionStats:
     """The figures of one session. `now`, in epoch milliseconds, is the time of messages that have none."""
-    session, add = Session(""), Fold(prices, MemoryRows()).add
-    for message in messages:
-        event = message if isinstance(message, AgentMessage) else convert_event(message)
-        add(session, event, event_time(event.time, now))
+    session = Session("")
+    events = (message if isinstance(message, AgentMessage) else convert_event(message) for message in messages)
+    Fold(prices, MemoryRows()).add((session, event, event_time(event.time, now)) for event in events)
     session.settle()
     return session.tally().stats(session.last_input_tokens)

@@ -1,5 +1,6 @@
 """A session's state, and how it is kept in rows of a bounded size."""
 
+from sys import intern
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ from stats.message import LARGEST_COUNT, MOST_LABELS
 from stats.rates import PARTS_PER_MICRO_USD
 from stats.rows import Rows, encode, row_key, sealed_key
 from stats.signals import ErrorRun
-from stats.tally import MOST_TOOLS, OTHER_TOOLS, Tally
+from stats.tally import MOST_TOOLS, OTHER_TOOLS, Tally, ToolCounts
 from stats.times import EARLIEST, LATEST
 from stats.unpaired import OpenCalls, WaitingResults
 
@@ -68,6 +69,7 @@ class Session(SessionRow, array_like=True, gc=False):
     stretch: Any = None  # a Stretch, whose turns are not in a tally until it is settled
     new_calls: dict[Any, Any] = {}  # (tool, slice, its counts) by id: open calls that are newer than `open_calls`
     tool_names: set[str] | None = None
+    has_waiting: bool = True  # whether any result may be waiting
     row_size: int = 0
 
     def settle(self) -> None:
@@ -99,6 +101,8 @@ class Session(SessionRow, array_like=True, gc=False):
     def relabel(self, event: Event, time: int) -> dict[str, str]:
         """The labels that an event with labels of its own is booked under."""
         labels, changes = self.labels, event.labels or {}
+        if not changes:
+            return labels
         if changes != self.last_labels:
             labels = {name: value for name, value in labels.items() if changes.get(name, value) is not None}
             for name, value in changes.items():
@@ -109,15 +113,16 @@ class Session(SessionRow, array_like=True, gc=False):
             self.labels, self.last_labels, self.labels_time = labels, changes, time
         return labels
 
-    def tool_name(self, name: str) -> str:
-        """The name under which a tool is tallied."""
-        if self.tool_names is None:
-            self.tool_names = set(self.tally().tools) - {OTHER_TOOLS}
-        if name not in self.tool_names and name != OTHER_TOOLS:
-            if len(self.tool_names) == MOST_TOOLS:
-                return OTHER_TOOLS
-            self.tool_names.add(name)
-        return name
+    def first_call(self, name: str, tools: dict[str, ToolCounts]) -> tuple[str, ToolCounts]:
+        """The name under which a tool that is new to a slice's `tools` is tallied, and its counts there."""
+        if (names := self.tool_names) is None:
+            names = self.tool_names = set(self.tally().tools) - {OTHER_TOOLS}
+        name = intern(name)
+        if len(names) >= MOST_TOOLS and name not in names:
+            name = OTHER_TOOLS
+        elif name != OTHER_TOOLS:
+            names.add(name)
+        return name, tools.setdefault(name, ToolCounts())
 
     def slice_for(self, start: int, model: str | None, labels: dict[str, str], rows: Rows) -> Slice:
         slice_id = xxh3_64_intdigest(encode((start, model, sorted(labels.items()))))

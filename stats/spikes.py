@@ -130,7 +130,7 @@ class ToolSpikes:
         if over:
             return [self._resolve(incident, course, "recovered", now)]
         if now >= (incident.heard + 1) * MINUTE + SILENCE:
-            return [] if timing.just_started else [self._resolve(incident, course, "no_data", now)]
+            return [] if timing.was_away else [self._resolve(incident, course, "no_data", now)]
         if now >= incident.first * MINUTE + NEW_NORMAL_AFTER:
             return [self._resolve(incident, course, "new_normal", now)]
         return []

@@ -7,9 +7,10 @@ those rises add up to the rise of the whole stretch.
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from stats.gain import Gain
 from stats.message import LARGEST_COUNT
 from stats.rates import Rates
-from stats.tally import Tally, ToolCounts
+from stats.tally import ToolCounts
 
 if TYPE_CHECKING:
     from stats.session import Booking, Session, Slice
@@ -21,7 +22,7 @@ class Stretch:
     slice: "Slice"
     slice_id: int
     tools: dict[str, ToolCounts]  # the slice's
-    gain: Tally
+    gain: Gain
     first_rates: Rates | None
     rates: Rates | None
     is_tiered: bool
@@ -44,7 +45,7 @@ class Stretch:
     cache_write_1h_tokens: int = 0
 
     @classmethod
-    def begin(cls, terms: tuple[Any, ...], booked: "Slice", rates: Rates | None, gain: Tally) -> "Stretch":
+    def begin(cls, terms: tuple[Any, ...], booked: "Slice", rates: Rates | None, gain: Gain) -> "Stretch":
         is_tiered = rates is not None and rates.above is not None
         return cls(terms, booked, booked.id, booked.tally.tools, gain, rates, rates, is_tiered)
 
@@ -82,7 +83,7 @@ class Stretch:
                 + output * rates.output
                 + turns * rates.request
             )
-        for tally in (self.slice.tally, self.gain):
+        for tally in (self.slice.tally, self.gain.turns):
             tally.turns += turns
             tally.input_tokens += prompts
             tally.output_tokens += output

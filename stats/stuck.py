@@ -57,7 +57,7 @@ class StuckSessions:
             if case.fired is not None:
                 if streak.ended:
                     alerts.append(self._resolve(name, "recovered", streak.time))
-                elif now - streak.time >= SILENCE and not (timing.catching_up or timing.just_started):
+                elif now - streak.time >= SILENCE and not (timing.catching_up or timing.was_away):
                     alerts.append(self._resolve(name, "no_data", now))
             elif spike_fires(streak.tool) or now - streak.time > HISTORY_AFTER:
                 self._close(name)

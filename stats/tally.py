@@ -28,13 +28,6 @@ class ToolCounts(Struct, array_like=True, gc=False):
         self.result_bytes += sign * other.result_bytes
 
 
-class ToolGain(ToolCounts):
-    """In the fold's gains, with what alerting heeds of them."""
-
-    heeded_results: int = 0
-    heeded_errors: int = 0
-
-
 class Tally(Struct, array_like=True, gc=False):
     turns: int = 0
     input_tokens: int = 0

@@ -30,7 +30,7 @@ class Sessions:
             call = {"role": "assistant", "content": [{"type": "tool_call", "id": str(self.calls), "name": tool}]}
             result = {"role": "tool_result", "tool_call_id": str(self.calls), "is_error": outcome == "x"}
             for event, when in [(call, time - MINUTE), (result, time)][:: -1 if result_first else 1]:
-                ledger.fold.add(session, convert_event(event), when)
+                ledger.fold.add([(session, convert_event(event), when)])
         list(ledger.cut())
         return ledger.take_delta(NOW)
 

@@ -342,7 +342,7 @@ def test_the_demo_pages_for_one_spike_in_its_first_two_minutes(second):
             watcher.send(heeded=delta.heeded, hits=delta.hits, streaks=delta.streaks)
             fired += [watcher.now - start] * (len(watcher.alerts) - len(fired))
             watcher.now = event.time + SECOND
-        ledger.fold.add(ledger.touched.get(event.session) or ledger.touch(event.session), event, event.time)
+        ledger.fold.add([(ledger.touched.get(event.session) or ledger.touch(event.session), event, event.time)])
     (alert,) = watcher.alerts
     assert (alert.kind, alert.tool) == ("tool_error_spike", BUSY_TOOL.name)
     assert alert.worst_sessions[0][0].startswith(WORST_HIT.name)

@@ -49,7 +49,7 @@ class Run:
             if event.unique and not (name := claim(event, name, self.rows)):
                 ledger.delta.duplicates += 1
                 continue
-            ledger.fold.add(ledger.touched.get(name) or ledger.touch(name), event, event_time(event.time, NOW))
+            ledger.fold.add([(ledger.touched.get(name) or ledger.touch(name), event, event_time(event.time, NOW))])
 
     def cut(self):
         for session, changed in self.ledger.cut():
@@ -102,6 +102,16 @@ def test_any_split_equals_the_naive_count(monkeypatch, room, threshold, longest)
     seed = room + threshold + longest
     events = fleet_sample.sample(seed, sessions=5, long_sessions=0, forks=0)
     agrees(Run(*split(events, random.Random(seed), longest), room=room), events)
+
+
+@pytest.mark.parametrize(("turns", "stays"), [(3, True), (40, False)])
+def test_a_session_leaves_memory_after_a_long_run_and_goes_on_from_its_row(turns, stays):
+    events = [turn(1, id=str(number), session="s", time=NOW) for number in range(turns)]
+    run = Run(events, room=10**9)
+    assert run.ledger.holds("s") == stays
+    run.fold([*events, turn(1, id="new")])
+    run.cut()
+    assert (run.sessions["s"].events, run.sessions["s"].duplicates) == (turns + 1, turns)
 
 
 def test_long_sessions_are_sealed_and_stay_exact():

@@ -26,7 +26,7 @@ START, END = -2, -1
 _READ_COMMITTED = 1
 # One partition may fill a fetch: a long stay with its sessions finds them in the processor's cache.
 _FETCH_BYTES = 12 << 20  # a broker sends a larger first batch all the same
-_HEADER_BYTES = 64  # what an empty one takes in memory
+_BLOCK = 64  # records that take each step together, so that the step's code and they stay in the processor's cache
 _WAIT_MS = 500
 _FETCH_GAP = 0.025  # when caught up, or a trickle of events would cost a fetch each
 _LEADERS_SECONDS = 3  # a deposed leader reports no error: it only has nothing new
@@ -48,27 +48,21 @@ class Batch(NamedTuple):
     log_end: int  # how far the log could be read at that moment
     packed: list[Iterable[Record]]
 
-    def records(self, start: int = 0) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
+        return itertools.chain.from_iterable(self.blocks())
+
+    def blocks(self, start: int = 0) -> Iterator[list[Record]]:
         """Unpacks as it goes, and only once."""
         start = max(start, self.start)
-        # Kafka sends whole batches, so the first may begin before the offset that was asked for.
-        # A batch keeps what it has unpacked, which can be thousands of times its size, so each is let go in turn.
+        # A batch keeps what it has unpacked, which can be thousands of times its size. So each is let go in turn, and
+        # no block reaches into the next.
         self.packed.reverse()
-        records = itertools.chain.from_iterable(self.packed.pop() for _ in range(len(self.packed)))
-        return itertools.dropwhile(lambda record: record.offset < start, records)
-
-
-def next_chunk(records: Iterator[Record], most: int) -> list[Record]:
-    """Up to `most` records, and fewer if they are large."""
-    chunk, size = [], 0
-    for record in itertools.islice(records, most):
-        chunk.append(record)
-        size += len(record.value or b"") + len(record.key or b"")
-        if record.headers:
-            size += sum(_HEADER_BYTES + len(name) + len(value or b"") for name, value in record.headers)
-        if size > _FETCH_BYTES:
-            break
-    return chunk
+        while self.packed:
+            records = itertools.chain(self.packed.pop())  # the batch itself would begin again after its end
+            while block := list(itertools.islice(records, _BLOCK)):
+                # Kafka sends whole batches, so the first may begin before the offset that was asked for.
+                if block[0].offset >= start or (block := [record for record in block if record.offset >= start]):
+                    yield block
 
 
 class Reader:

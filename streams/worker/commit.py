@@ -14,8 +14,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections import deque
-from itertools import chain, filterfalse, islice
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -26,7 +25,7 @@ from stats.rows import encode, row_key
 from streams.kafka.client import Client
 from streams.kafka.generation import read_meta
 from streams.kafka.producer import Outbox, Producer
-from streams.kafka.reader import START, Batch, log_offset
+from streams.kafka.reader import START, Batch, Record, log_offset
 from streams.worker.changelog import FORMAT, MARKER_KEY, TableRows, restore
 from streams.worker.cursor import Cursor, Gap, LogLost, check_log
 from streams.worker.rejects import reject
@@ -116,19 +115,14 @@ class Turn:
             self.displace()
 
     async def _fold(self, source: TopicPartition, batch: Batch) -> None:
-        records = batch.records(self._cursors[source].offset)
+        blocks = batch.blocks(self._cursors[source].offset)
         while self._stage and self._placed and not self._finishing:
             if self._is_full():
                 self._room.clear()
                 self._wake.set()
                 await self._room.wait()
-            elif first := next(records, None):
-                # No list of the chunk is made, so each record is freed once folded, however large they are.
-                last = deque([first], maxlen=1)
-                chunk = chain([first], filterfalse(last.append, islice(records, _CHUNK)))
-                with self._table.at(self._rows):
-                    self._stage.fold(source.topic, chunk, self._outbox)
-                self._move(source, Cursor.after(last[0]))
+            elif last := self._fold_chunk(self._stage, source.topic, blocks):
+                self._move(source, Cursor.after(last))
                 self._chunks += 1
                 await asyncio.sleep(0)
             else:
@@ -136,6 +130,17 @@ class Turn:
                     self._move(source, replace(self._cursors[source], offset=batch.end))
                 self._wake.set()
                 return
+
+    def _fold_chunk(self, stage: Stage, topic: str, blocks: Iterator[list[Record]]) -> Record | None:
+        """Returns the last record, if any was left."""
+        last, folded = None, 0
+        with self._table.at(self._rows):
+            for block in blocks:
+                stage.fold(topic, block, self._outbox)
+                last, folded = block[-1], folded + len(block)
+                if folded >= _CHUNK:
+                    break
+        return last
 
     def _is_full(self) -> bool:
         return self._moved and (self._chunks >= _MOST_CHUNKS or (self._stage is not None and self._stage.is_full()))

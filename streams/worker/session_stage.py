@@ -1,10 +1,10 @@
 """The session stage: brings each event to its home, folds it there, and publishes sessions and slices."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from stats.claims import claim
-from stats.decoder import Event, decode_checked, decode_event, encode_event
+from stats.decoder import Event, decode_checked, decode_events, encode_event
 from stats.figures import SessionStats
 from stats.ledger import Ledger
 from stats.message import LONGEST_NAME, Rejected
@@ -12,7 +12,7 @@ from stats.meter import NO_SESSION
 from stats.rows import Rows, encode
 from stats.session import Session, Slice
 from stats.structs import output_struct
-from stats.times import LATEST, SMALLEST_MS, event_time, moment
+from stats.times import LATEST, event_time, moment
 from stats.wording import summary
 from streams.clock import clock
 from streams.kafka.homes import id_home, session_home
@@ -45,29 +45,28 @@ class SessionStage:
             or len(self._ledger.fold.gains) >= _MOST_MINUTES
         )
 
-    def fold(self, topic: str, records: Iterable[Record], outbox: Outbox) -> None:
+    def fold(self, topic: str, records: Sequence[Record], outbox: Outbox) -> None:
         forwarded = topic == self._topics.forwards.name
-        decode = decode_checked if forwarded else decode_event
-        touched, add = self._ledger.touched, self._ledger.fold.add
-        for record in records:
-            try:
-                event = decode(record.value or b"")
-                name = event.session or _session_of(record.key)
-            except Rejected as reason:
+        values = [record.value or b"" for record in records]
+        events = map(decode_checked, values) if forwarded else decode_events(values)
+        touched, arrivals = self._ledger.touched, []
+        for record, event in zip(records, events):  # noqa: B905
+            if type(event) is Rejected or not (name := event.session or _session_of(record.key)):
                 self._ledger.delta.rejected += 1
-                reject(outbox, self._topics, topic, self._partition, record.offset, str(reason))
+                reason = str(event) if isinstance(event, Rejected) else NO_SESSION
+                reject(outbox, self._topics, topic, self._partition, record.offset, reason)
                 continue
             when: Any = event.time
             # A forwarded event's time is settled, and most others' need no more than this look.
-            if not forwarded and not (type(when) is int and SMALLEST_MS <= when <= (record.timestamp or 0) <= LATEST):
+            if not (forwarded or (type(when) is int and when <= (record.timestamp or 0) <= LATEST)):
                 when = event_time(when, _arrival(record.timestamp))
             if event.unique and event.id and not (forwarded and record.key == _CLAIMED):
-                owner = self._claim(event, name, when, outbox)
-                if owner is None:
+                name = self._claim(event, name, when, outbox)
+                if name is None:
                     continue
-                name = owner
-            if session := touched.get(name) or self._touch(event, name, when, outbox):
-                add(session, event, when)
+            if (session := touched.get(name)) is not None or (session := self._touch(event, name, when, outbox)):
+                arrivals.append((session, event, when))
+        self._ledger.fold.add(arrivals)
 
     def _claim(self, event: Event, name: str, when: int, outbox: Outbox) -> str | None:
         if (home := id_home(event.id or "", self._partitions)) != self._partition:
@@ -110,14 +109,12 @@ def _arrival(timestamp: int | None) -> int:
     return timestamp if timestamp is not None and 0 <= timestamp <= LATEST else clock()
 
 
-def _session_of(key: bytes | None) -> str:
+def _session_of(key: bytes | None) -> str | None:
     try:
         name = (key or b"").decode()
     except UnicodeDecodeError:
-        raise Rejected(NO_SESSION) from None
-    if not 0 < len(name) <= LONGEST_NAME:
-        raise Rejected(NO_SESSION)
-    return name
+        return None
+    return name if len(name) <= LONGEST_NAME else None
 
 
 def _session_record(session: Session, stats: SessionStats) -> bytes:

@@ -1,6 +1,6 @@
 """What the commit asks of a stage, and what a stage is given."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
@@ -23,7 +23,7 @@ class Job:
 class Stage(Protocol):
     """The working state of one partition. It does no I/O, and is thrown away after any error."""
 
-    def fold(self, topic: str, records: Iterable[Record], outbox: Outbox) -> None: ...
+    def fold(self, topic: str, records: Sequence[Record], outbox: Outbox) -> None: ...
 
     def is_full(self) -> bool:
         """Whether a commit should come before any more records."""

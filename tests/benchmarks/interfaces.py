@@ -50,9 +50,8 @@ def in_memory():
     models, structs = [AgentMessage.model_validate(event) for event in dicts], list(map(convert_event, dicts))
 
     def fold_alone():
-        session, add = Session(""), Fold(PRICES, MemoryRows()).add
-        for event in structs:
-            add(session, event, event.time)
+        session = Session("")
+        Fold(PRICES, MemoryRows()).add((session, event, event.time) for event in structs)
 
     yield "The fold alone", f"{seconds(fold_alone) / len(dicts) * 1e6:.1f} µs an event"
     for name, messages in (("`AgentMessage`s", models), ("dicts", dicts)):
@@ -64,7 +63,7 @@ def fleet_stage():
     """A delta as one of 12 partitions makes it, ten times a second, at 10,000 events a second."""
     ledger, records = Ledger(PRICES, MemoryRows(), 2**30), []
     for number, event in enumerate(map(convert_event, traffic.events(160_000, live=170)), 1):
-        ledger.fold.add(ledger.touched.get(event.session) or ledger.touch(event.session), event, event.time)
+        ledger.fold.add([(ledger.touched.get(event.session) or ledger.touch(event.session), event, event.time)])
         if number % 80 == 0:
             list(ledger.cut())
             records += [_Record(FORMAT + encode(piece)) for piece in Delta.pieces(ledger.take_delta(clock()))]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import msgspec
 import xxhash
 
-from stats.decoder import Event, result_size
+from stats.decoder import Event
 from stats.message import Rejected
 from stats.times import SMALLEST_MS, epoch_ms
 
@@ -86,14 +86,6 @@ def _javascript_ms(time: str | int | float) -> int | None:
         except ValueError:
             pass
     return None
-
-
-def drop_output(event: Event) -> Event:
-    """Keeps only the size of a result, so that a batch of events is small however large the lines are."""
-    if event.output is not None:
-        event.output_bytes = result_size(event)
-        event.output = None
-    return event
 
 
 def project_of(cwd: str) -> str | None:

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from stats.decoder import Event, decode_event
-from streams.ingest.readers.base import Origin, Reader, Signature, drop_output, event_id, time_to_send
+from streams.ingest.readers.base import Origin, Reader, Signature, event_id, time_to_send
 
 
 class PlainReader(Reader, tag="plain"):
@@ -19,4 +19,4 @@ class PlainReader(Reader, tag="plain"):
         event.session = event.session or origin.path.stem
         event.id = event.id or event_id(origin.path.name, origin.number, line)
         event.time = time_to_send(event.time)
-        return [drop_output(event)]
+        return [event]

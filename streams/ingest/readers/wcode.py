@@ -4,14 +4,13 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from stats.decoder import Event, convert_event
+from stats.decoder import Event, convert_event, drop_output
 from stats.message import Rejected
 from streams.ingest.readers.base import (
     SIGNATURE,
     Origin,
     Reader,
     Signature,
-    drop_output,
     event_id,
     project_of,
     time_to_send,
