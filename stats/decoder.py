@@ -1,12 +1,13 @@
 """Turns bytes into an event and back. Plain events take the derived struct; the model judges all others."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from pydantic import ValidationError
 
+from stats.json_bytes import is_deeper, text_size
 from stats.message import DEEPEST_JSON, LARGEST_RECORD, AgentMessage, Rejected, reason
 from stats.structs import input_struct
 from stats.times import SMALLEST_MS, epoch_ms
@@ -16,11 +17,14 @@ if TYPE_CHECKING:
 else:
     Event = input_struct(AgentMessage)
 
-decode_checked = msgspec.json.Decoder(Event).decode
+# Only the size of an output counts, so it is left as it came.
+_Received: Any = msgspec.defstruct("Received", [("output", msgspec.Raw, None)], bases=(Event,), kw_only=True)
+_decode = msgspec.json.Decoder(_Received).decode
+decode_checked: Callable[[bytes], Event] = _decode
 """For what `encode_event` wrote."""
 
 _encode = msgspec.json.Encoder().encode
-_SHALLOW, _SHALLOW_OBJECTS = 2 * DEEPEST_JSON, 5 * (DEEPEST_JSON - 2)
+_SHALLOW = 2 * DEEPEST_JSON  # a level takes two bytes at the least
 _TOO_LARGE = f"the record is larger than {LARGEST_RECORD // 2**20} MB"
 _TOO_DEEP = f"the JSON is nested more than {DEEPEST_JSON} deep"
 
@@ -29,27 +33,24 @@ def decode_events(raws: Iterable[bytes]) -> list[Event | Rejected]:
     """An event keeps only the size of its output, and a time of its that is an int is in milliseconds."""
     events: list[Event | Rejected] = []
     for raw in raws:
+        if (size := len(raw)) > LARGEST_RECORD:
+            events.append(Rejected(_TOO_LARGE))
+            continue
         try:
-            if (size := len(raw)) > LARGEST_RECORD:
-                raise Rejected(_TOO_LARGE)
-            try:
-                event = decode_checked(raw)
-            except (ValueError, msgspec.DecodeError, RecursionError):
-                _check_depth(raw)
-                event = _judged(_loads(raw))
-            if event.output is not None:
-                size -= len(event.output)
-                drop_output(event)
-            # A level of array takes two bytes and one of object five, and none is in the output.
-            if size > _SHALLOW and (size > _SHALLOW_OBJECTS or raw.find(_OPEN) != raw.rfind(_OPEN)):
-                _check_depth(raw)
-            # The first look only saves a call.
-            is_timed = (type(event.time) is int and event.time >= SMALLEST_MS) or _settle_time(event)
-            if not is_timed or (event.tool_call_id is None and event.role == "tool_result"):
-                event = _judged(_loads(raw))  # which has the reason
-            events.append(event)
-        except Rejected as reason:
-            events.append(Rejected(*reason.args))  # without the frames, which hold what was parsed
+            event = _decode(raw)
+            if (output := event.output) is not None:
+                output_size, size = text_size(bytes(output)), size - len(output)  # text holds no nesting
+                if event.output_bytes is None and event.role == "tool_result":
+                    event.output_bytes = output_size
+                event.output = None
+            is_plain = (
+                (size <= _SHALLOW or not is_deeper(raw, DEEPEST_JSON))
+                and (event.tool_call_id is not None or event.role != "tool_result")
+                and ((type(event.time) is int and event.time >= SMALLEST_MS) or _settle_time(event))  # saves a call
+            )
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            is_plain = False
+        events.append(event if is_plain else _judged_record(raw))
     return events
 
 
@@ -87,7 +88,7 @@ def encode_event(event: Event) -> bytes:
 
 def drop_output(event: Event) -> Event:
     """Keeps only the size of a result, so that many events are small however large their records are."""
-    if event.role == "tool_result":
+    if event.output is not None and event.role == "tool_result":
         event.output_bytes = result_size(event)
     event.output = None
     return event
@@ -120,21 +121,11 @@ def _is_unicode(event: Event) -> bool:
     return True
 
 
-def _check_depth(raw: bytes) -> None:
-    if len(raw) - len(raw.replace(b"{", b"").replace(b"[", b"")) <= DEEPEST_JSON:  # quicker than `count`
-        return
-    # Drop escapes, then all but quotes and brackets, then strings; what is left is the nesting.
-    marks = raw.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_ONE_BRACKET, _NOT_STRUCTURE)
-    depth = 0
-    for mark in b"".join(marks.replace(b'""', b"").split(b'"')[::2]):
-        depth += 1 if mark == _OPEN else -1
-        if depth > DEEPEST_JSON:
-            raise Rejected(_TOO_DEEP)
-
-
-_OPEN = ord("[")
-_ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+def _judged_record(raw: bytes) -> Event | Rejected:
+    try:
+        return Rejected(_TOO_DEEP) if is_deeper(raw, DEEPEST_JSON) else drop_output(_judged(_loads(raw)))
+    except Rejected as reason:
+        return Rejected(*reason.args)  # without the frames, which hold all that was parsed
 
 
 def _loads(raw: bytes) -> object:

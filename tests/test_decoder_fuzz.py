@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from stats import AgentMessage, Rejected, session_stats
-from stats.decoder import convert_event, decode_checked, decode_event, encode_event
+from stats.decoder import convert_event, decode_checked, decode_event, decode_events, encode_event
 from stats.meter import Meter
 from tests.test_stats_vectors import PRICES
 
@@ -134,3 +134,23 @@ def test_a_hostile_record_of_the_largest_size_gets_its_answer(shape):
     """Work that grew with the square of the size would take hours."""
     accepted = outcome(decode_event, HOSTILE[shape](16 * 2**20)) is not None
     assert accepted == (shape in ("text blocks", "unknown blocks", "brackets in strings", "escapes"))
+
+
+SPELLINGS = ["u", "/", "é", "→", "😀", "x" * 61, r"\\", r"\\\\", r"\"", r"\/", r"\n", r"\b"]
+RARE_SPELLINGS = [r"\u0041", r"\u00e9", r"\u2192", r"\ud83d\ude00", r"\ud83d", r"\u005c"]
+
+
+@seeded
+@given(st.lists(st.sampled_from(SPELLINGS), max_size=80), st.lists(st.sampled_from(RARE_SPELLINGS), max_size=1))
+def test_an_output_has_its_size_in_utf8_however_it_is_spelled(spellings, rare):
+    text = '"' + "".join(spellings[::2] + rare + spellings[1::2]) + '"'
+    event = decode_event(b'{"role":"tool_result","output" : %b ,"tool_call_id":"c"}' % text.encode())
+    assert (event.output, event.output_bytes) == (None, len(json.loads(text).encode("utf-8", "surrogatepass")))
+
+
+@pytest.mark.parametrize("output", [rb'"\x41"', rb'"\u12"', b'"a\nb"', rb'"\"', b"5", b'["a"]', b'{"a":"b"}'])
+def test_an_output_that_is_not_text_is_rejected_and_its_neighbours_are_kept(output):
+    raws = [b'{"role":"tool_result","tool_call_id":"c","output":%b}' % value for value in (b'"a"', output, b'"abc"')]
+    before, rejected, after = decode_events(raws)
+    assert isinstance(rejected, Rejected)
+    assert (before.output_bytes, after.output_bytes) == (1, 3)
