@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from streams.kafka.embedded import free_port
 from streams.kafka.embedded.broker import EmbeddedKafka
@@ -19,8 +20,14 @@ from tests.stock_client import connection, create_topic, produce
 
 
 @contextmanager
-def broker():
+def broker(*, flushes=True):
+    """The embedded broker flushes every write to disk. A cluster does not: it relies on its replicas."""
     with tempfile.TemporaryDirectory() as folder, EmbeddedKafka(Path(folder), free_port()) as kafka:
+        if not flushes:
+            admin = AdminClient(connection(kafka.bootstrap))
+            never = ConfigEntry("log.flush.interval.messages", str(2**62), incremental_operation=AlterConfigOpType.SET)
+            change = ConfigResource("broker", "1", incremental_configs=[never])
+            admin.incremental_alter_configs([change])[change].result(30)
         yield kafka.bootstrap
 
 

@@ -37,6 +37,7 @@ def measure(bench, running, partitions, rate, seconds):
                 under_way[key].append(began + number / rate)
             producer.produce(topic, value, key)
         sent = due
+        producer.poll(0)  # or its queue fills with delivery reports
         bench.handled(TICK)
         for tool in bench.fleet["stats"]["tools"]:
             if (name := tool["name"]) in under_way:
@@ -53,13 +54,14 @@ def measure(bench, running, partitions, rate, seconds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--partitions", type=int, default=4)
+    parser.add_argument("--cluster", action="store_true", help="a cluster's defaults: 12 partitions, and no flushes")
     parser.add_argument("--seconds", type=int, default=15)
     options = parser.parse_args()
-    with broker() as bootstrap, Bench(bootstrap, options.partitions) as bench:
+    partitions = 12 if options.cluster else 4
+    with broker(flushes=not options.cluster) as bootstrap, Bench(bootstrap, partitions) as bench:
         worker = bench.start_worker()
         bench.send(traffic.events(50_000, seed=0))  # so that the broker's code is compiled
         bench.catch_up()
         print("| Events a second | Median, ms | p99, ms | The worker's share of a core |\n|--:|--:|--:|--:|")
         for events_a_second in (10_000, 1_000, 100, 0):
-            measure(bench, worker, options.partitions, events_a_second, options.seconds)
+            measure(bench, worker, partitions, events_a_second, options.seconds)
