@@ -69,7 +69,6 @@ class Fold:
                 or stretch.gain is not self.gain
                 or stretch.named != event.model
                 or stretch.labels is not labels
-                or event.unique
                 or (event.provider is not stretch.named_provider and event.provider != stretch.named_provider)
                 or (event.tier is not stretch.tier and event.tier != stretch.tier)
             ):

@@ -13,7 +13,7 @@ from stats.signals import Heeded, Hit, Watch
 from stats.tally import Tally
 
 _NOTHING = Tally()
-_LONG_RUN = 16  # events for each session in a cut
+_CHEAP_TO_LOAD = 40  # bytes of rows for each event of a cut
 _SESSION_OVERHEAD = 600  # what an empty session takes in memory, in the measure of a row's bytes
 
 
@@ -51,7 +51,7 @@ class Ledger:
         delta.events += sum(session.events for session in touched.values())
         # Sessions that leave a few at a time riddle the heap, which slows all that follows. So after a long run of
         # events, beside which loading them again costs little, they all leave.
-        stay = delta.events < _LONG_RUN * len(touched)
+        stay = self.touched_size > _CHEAP_TO_LOAD * delta.events
         while touched:
             name, session = touched.popitem()
             delta.duplicates += session.duplicates
