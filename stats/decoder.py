@@ -122,13 +122,19 @@ def _is_unicode(event: Event) -> bool:
 
 
 def _judged_record(raw: bytes) -> Event | Rejected:
+    if is_deeper(raw, DEEPEST_JSON):
+        return Rejected(_TOO_DEEP)
     try:
-        return Rejected(_TOO_DEEP) if is_deeper(raw, DEEPEST_JSON) else drop_output(_judged(_loads(raw)))
+        event = _judged(_loads(raw))
     except Rejected as reason:
         return Rejected(*reason.args)  # without the frames, which hold all that was parsed
+    # A byte that is not UTF-8 was read as half a surrogate pair, which counts as three.
+    if event.output and (mended := raw.decode(errors="surrogateescape").encode(errors="replace")) != raw:
+        event.output = _loads(mended)["output"]
+    return drop_output(event)
 
 
-def _loads(raw: bytes) -> object:
+def _loads(raw: bytes) -> Any:
     try:
         # Bytes that are not UTF-8 pass where nothing is read from them, as they do in the struct's decoder.
         return json.loads(raw.decode("utf-8-sig", "surrogateescape"))

@@ -18,7 +18,7 @@ _SESSION_OVERHEAD = 600  # what an empty session takes in memory, in the measure
 
 
 class Ledger:
-    """`room` is the size of the rows whose sessions stay in memory after a cut."""
+    """`room` is the size of the rows whose sessions may stay in memory after a cut."""
 
     def __init__(self, prices: Prices | None, rows: Rows, room: int = 0) -> None:
         self.fold = Fold(prices, rows, for_fleet=True)

@@ -154,3 +154,10 @@ def test_an_output_that_is_not_text_is_rejected_and_its_neighbours_are_kept(outp
     before, rejected, after = decode_events(raws)
     assert isinstance(rejected, Rejected)
     assert (before.output_bytes, after.output_bytes) == (1, 3)
+
+
+@pytest.mark.parametrize("call_id", [b'"c"', b"7"])
+@pytest.mark.parametrize(("output", "size"), [(b"caf\xe9", 4), (b"\xe2\x86 \\u00e9", 5), (b"\xff\\udcff", 4)])
+def test_a_byte_that_is_not_utf8_counts_as_one(call_id, output, size):
+    event = decode_event(b'{"role":"tool_result","tool_call_id":%b,"output":"%b"}' % (call_id, output))
+    assert event.output_bytes == size

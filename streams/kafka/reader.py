@@ -26,7 +26,8 @@ START, END = -2, -1
 _READ_COMMITTED = 1
 # One partition may fill a fetch: a long stay with its sessions finds them in the processor's cache.
 _FETCH_BYTES = 12 << 20  # a broker sends a larger first batch all the same
-_BLOCK = 64  # records that take each step together, so that the step's code and they stay in the processor's cache
+_BLOCK_BYTES = 64_000  # records take each step together, while they and the step's code fit in the processor's cache
+_PART_BYTES = 100  # what an empty record or header takes in memory
 _WAIT_MS = 500
 _FETCH_GAP = 0.025  # when caught up, or a trickle of events would cost a fetch each
 _LEADERS_SECONDS = 3  # a deposed leader reports no error: it only has nothing new
@@ -58,11 +59,20 @@ class Batch(NamedTuple):
         # no block reaches into the next.
         self.packed.reverse()
         while self.packed:
-            records = itertools.chain(self.packed.pop())  # the batch itself would begin again after its end
-            while block := list(itertools.islice(records, _BLOCK)):
-                # Kafka sends whole batches, so the first may begin before the offset that was asked for.
-                if block[0].offset >= start or (block := [record for record in block if record.offset >= start]):
-                    yield block
+            block, size = [], 0
+            for record in self.packed.pop():
+                block.append(record)
+                size += len(record.value or b"") + _PART_BYTES * (1 + len(record.headers))
+                if size > _BLOCK_BYTES:
+                    yield from _from(start, block)
+                    block, size = [], 0
+            yield from _from(start, block)
+
+
+def _from(start: int, block: list[Record]) -> Iterator[list[Record]]:
+    # Kafka sends whole batches, so the first may begin before the offset that was asked for.
+    if block and block[-1].offset >= start:
+        yield block if block[0].offset >= start else [record for record in block if record.offset >= start]
 
 
 class Reader:
