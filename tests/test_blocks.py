@@ -14,7 +14,7 @@ def fetched(count, value, headers=()):
     return Batch(0, count, count, [MemoryRecords(bytes(builder.build())).next_batch()])
 
 
-@pytest.mark.parametrize("start", [0, 1, 58, 59, 60, 299, 300])
+@pytest.mark.parametrize("start", [0, 1, 116, 117, 118, 299, 300])
 def test_blocks_hold_each_record_from_the_start_once(start):
     blocks = list(fetched(300, b"x" * 1000).blocks(start))
     assert all(blocks)
@@ -22,7 +22,7 @@ def test_blocks_hold_each_record_from_the_start_once(start):
 
 
 @pytest.mark.parametrize(
-    ("value", "headers"), [(b"x" * 100_000, []), (None, [("", None)] * 1000)], ids=["value", "headers"]
+    ("value", "headers"), [(b"x" * 200_000, []), (None, [("", None)] * 2000)], ids=["value", "headers"]
 )
 def test_records_that_are_large_in_memory_come_one_at_a_time(value, headers):
     assert [len(block) for block in fetched(5, value, headers).blocks()] == [1] * 5

@@ -26,7 +26,7 @@ START, END = -2, -1
 _READ_COMMITTED = 1
 # One partition may fill a fetch: a long stay with its sessions finds them in the processor's cache.
 _FETCH_BYTES = 12 << 20  # a broker sends a larger first batch all the same
-_BLOCK_BYTES = 64_000  # records take each step together, while they and the step's code fit in the processor's cache
+_BLOCK_BYTES = 128_000  # records take each step together, while they and its code fit in the processor's cache
 _PART_BYTES = 100  # what an empty record or header takes in memory
 _WAIT_MS = 500
 _FETCH_GAP = 0.025  # when caught up, or a trickle of events would cost a fetch each

@@ -43,6 +43,6 @@ if __name__ == "__main__":
         sys.exit(f"{PEERS} is absent; tests.benchmarks.shapes measures the worker alone")
     racers = list(contenders())
     with broker() as bootstrap:
-        race = [BUILT / "bin" / "python", "race.py", "--bootstrap", bootstrap, "--events", "900000", *sys.argv[1:]]
+        race = [BUILT / "bin" / "python", "race.py", "--bootstrap", bootstrap, "--events", "3600000", *sys.argv[1:]]
         code = subprocess.run([*race, *racers], cwd=PEERS, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}).returncode
     sys.exit(code)
