@@ -124,9 +124,8 @@ def measure(folder, kafka, slices, repeats):
             while len(times) < repeats and sum(times) < repeats / 4:
                 # Each has a range of its own, or the server would answer from its cache.
                 until = f"{query.get('until', '2028-01-01')}T00:00:00.{len(times) + 1:03}+01:00"
-                path = f"/v1/{route}?" + urlencode(
-                    {"tools": False, "sessions": False, "tz": "Europe/Berlin"} | query | {"until": until}
-                )
+                lean = {"tools": False, "sessions": False} if route == "usage" else {}
+                path = f"/v1/{route}?" + urlencode(lean | {"tz": "Europe/Berlin"} | query | {"until": until})
                 began = time.monotonic()
                 answer = server.ask(path)
                 times.append(time.monotonic() - began)
