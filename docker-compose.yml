@@ -17,6 +17,7 @@ x-agenttally: &agenttally
 
 x-settings: &settings
   AGENTTALLY_KAFKA: kafka:19092
+  AGENTTALLY_PARTITIONS: 4 # the broker flushes every write, and each partition commits on its own
   AGENTTALLY_CONFIG: /etc/agenttally/settings.toml
 
 x-ingest-token: &ingest-token

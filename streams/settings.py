@@ -61,6 +61,7 @@ class Settings(BaseSettings):
     kafka: Annotated[str, AfterValidator(_servers)] | None = None
     kafka_auth: KafkaAuth = KafkaAuth()
     create_topics: bool = True
+    partitions: int = Field(default=12, ge=1, le=10_000)
     # Short enough to leave room for the names that are made from it.
     prefix: Annotated[TopicName, Field(max_length=200)] = "agenttally"
     events_topic: TopicName = Field(default_factory=lambda given: f"{given['prefix']}.events")

@@ -11,12 +11,14 @@ from urllib.parse import urlencode
 
 import pytest
 import yaml
+from confluent_kafka.admin import AdminClient
 
 from streams.kafka.embedded import free_port
 from streams.kafka.embedded.broker import SINGLE_NODE
 from streams.kafka.embedded.launch import Node
 from tests.processes import Running, eventually
 from tests.serving import ask
+from tests.stock_client import connection
 from tests.test_deploy import AGENTTALLY, DEPLOY, ROOT, output_of, program, status_of
 
 TOKENS = {"AGENTTALLY_INGEST_TOKEN": "send", "AGENTTALLY_READ_TOKEN": "read,old"}
@@ -161,6 +163,8 @@ def test_an_event_goes_through(stack):
     assert ask(port, "/v1/events", event).status == 401
     assert ask(port, "/v1/events", event, Authorization="Bearer send").status == 200
     eventually(lambda: b"1234 in" in ask(port, "/v1/sessions/s1", Authorization="Bearer read")[2])
+    topics = AdminClient(connection(f"127.0.0.1:{stack.ports[19092]}")).list_topics(timeout=10).topics
+    assert len(topics["agenttally.events"].partitions) == 4
 
 
 def test_prometheus_answers_every_query_of_the_dashboard_from_the_demo(stack):

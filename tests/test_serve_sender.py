@@ -25,7 +25,7 @@ def test_an_event_without_an_id_is_stored_once_when_its_answer_is_lost(tmp_path,
         return await store(producer, batches)
 
     async def send():
-        async with EventSender(load_settings(kafka=broker.bootstrap), partitions=1) as sender:
+        async with EventSender(load_settings(kafka=broker.bootstrap, partitions=1)) as sender:
             await sender.send([event])
             monkeypatch.setattr(Producer, "_store", freezing_at_first)
             await sender.send([event])

@@ -10,6 +10,7 @@ import time
 import psutil
 import pytest
 from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient
 
 from streams.kafka.embedded import EmbeddedKafka, free_port
 from tests.processes import Running, agenttally, eventually
@@ -144,3 +145,13 @@ def test_piped_events_count_as_they_come_and_outlast_an_outage(tmp_path):
         broker.start()
         eventually(lambda: "usage: 4 turns," in running.stdout)
         assert running.stop(signal.SIGINT) == 0
+
+
+@pytest.mark.parametrize(("setting", "partitions"), [("", 4), ("partitions = 2", 2)])
+def test_the_embedded_kafka_gets_few_partitions_unless_they_are_set(tmp_path, setting, partitions):
+    (config := tmp_path / "settings.toml").write_text(setting)
+    with up(tmp_path, port := free_port(), "--no-ship", "--config", config) as running:
+        eventually(lambda: "Kafka:" in running.stderr)
+        admin = AdminClient(connection(f"127.0.0.1:{port}"))
+        topic = eventually(lambda: admin.list_topics(timeout=10).topics.get("agenttally.stats"))
+        assert len(topic.partitions) == partitions

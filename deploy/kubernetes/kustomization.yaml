@@ -6,7 +6,7 @@ namespace: agenttally
 resources: [worker.yaml, server.yaml]
 
 images:
-  - {name: agenttally, newName: registry.example.com/agenttally, newTag: 0.1.0}
+  - {name: agenttally, newName: registry.example.com/agenttally, newTag: 0.2.0}
 
 # The map's name holds a hash of its files, so a change to them restarts the pods.
 configMapGenerator:

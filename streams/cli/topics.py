@@ -10,7 +10,7 @@ from typer import Option
 
 from streams.cli import flags
 from streams.kafka.acls import acls_by_role
-from streams.kafka.topics import PARTITIONS, Topics
+from streams.kafka.topics import Topics
 from streams.settings import load_settings
 
 _UNLIMITED = 10_000  # names are copied from the table, so none may be cut or folded
@@ -23,7 +23,7 @@ class Format(StrEnum):
 
 def run(
     form: Annotated[Format, Option("--format", help="How to print them.")] = Format.TABLE,
-    partitions: Annotated[int, Option(min=1, metavar="N", help="Of the events topic.")] = PARTITIONS,
+    partitions: Annotated[int | None, Option(min=1, metavar="N", help="Of the events topic.")] = None,
     replicas: Annotated[int, Option(min=1, metavar="N", help="Of every topic.")] = 3,
     prefix: flags.Prefix = None,
     events_topic: flags.EventsTopic = None,
@@ -31,13 +31,15 @@ def run(
     config: flags.Config = None,
 ) -> None:
     """Print the topics with their settings, and the least ACLs of each role. It needs no Kafka."""
-    settings = load_settings(config, prefix=prefix, events_topic=events_topic, create_topics=create_topics)
+    settings = load_settings(
+        config, prefix=prefix, events_topic=events_topic, create_topics=create_topics, partitions=partitions
+    )
     topics = Topics.of(settings)
     plans = [
         {
             "name": topic.name,
             "holds": topic.holds,
-            "partitions": 1 if topic.single else partitions,
+            "partitions": 1 if topic.single else settings.partitions,
             "replication_factor": replicas,
             "config": topic.config(replicas),
         }

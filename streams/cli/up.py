@@ -24,7 +24,7 @@ from streams.ingest.shipper import Shipper
 from streams.kafka.cluster import Cluster
 from streams.kafka.fleet_watch import fleet_records
 from streams.kafka.sender import EventSender
-from streams.kafka.topics import EMBEDDED_PARTITIONS, PARTITIONS, Topics
+from streams.kafka.topics import EMBEDDED_PARTITIONS, Topics
 from streams.prices import load_prices
 from streams.settings import Settings, load_settings
 from streams.worker.status import Status
@@ -83,7 +83,7 @@ def run(
         price_list, paths = load_prices(settings.prices), _paths_to_ship(paths, no_ship or demo, settings, voice)
         if demo:
             settings = demo_settings(settings, running, prefix=prefix, events_topic=events_topic, kafka_port=kafka_port)
-        jobs, partitions = [], PARTITIONS
+        jobs = []
         if settings.kafka is None:
             from streams.kafka.embedded import EmbeddedKafka, jars
 
@@ -91,8 +91,9 @@ def run(
                 jars.fetch(jars.pinned(), voice.tell)
             folder = private_folder(settings.data_dir) / "kafka"
             broker = running.enter_context(EmbeddedKafka(folder, settings.kafka_port))
-            settings = settings.model_copy(update={"kafka": broker.bootstrap, "kafka_auth": KafkaAuth()})
-            partitions = EMBEDDED_PARTITIONS
+            partitions = settings.partitions if "partitions" in settings.model_fields_set else EMBEDDED_PARTITIONS
+            embedded = {"kafka": broker.bootstrap, "kafka_auth": KafkaAuth(), "partitions": partitions}
+            settings = settings.model_copy(update=embedded)
             jobs.append(_watch_broker(broker))
         from streams.worker.worker import run_worker  # late, so that the help does not wait for Faust
 
@@ -100,8 +101,8 @@ def run(
         voice.tell(f"Kafka: {settings.kafka}")
         status = Status()
         jobs += [
-            run_worker(settings, price_list, status, accept_gap=accept_gap, partitions=partitions),
-            run_server(listener, settings, partitions),
+            run_worker(settings, price_list, status, accept_gap=accept_gap),
+            run_server(listener, settings),
             _print_summaries(settings, voice),
         ]
         run_until_stopped(*jobs, _ship(paths, settings, status, demo, voice))
@@ -132,7 +133,7 @@ async def _watch_broker(broker: "EmbeddedKafka") -> None:
 
 
 async def _ship(paths: Sequence[Path] | None, settings: Settings, status: Status, demo: bool, voice: Voice) -> None:
-    while not status.has_topics:  # the worker makes the events topic, with the partitions that suit this Kafka
+    while not status.has_topics:  # the worker makes the events topic
         await asyncio.sleep(0.05)
     async with EventSender(settings) as sender:
         persistent = Persistent(sender, lambda _: None)  # the worker reports an outage

@@ -15,7 +15,7 @@ from streams.kafka.cluster import Cluster
 from streams.kafka.homes import id_home, session_home
 from streams.kafka.producer import Outbox, Producer
 from streams.kafka.topic_ids import topic_ids
-from streams.kafka.topics import PARTITIONS, Topics
+from streams.kafka.topics import Topics
 from streams.settings import Settings
 
 _PATIENCE_SECONDS = 20  # outlasts the election of a new leader
@@ -62,8 +62,9 @@ class EventSender:
     It tries again only under the same sequence numbers, which Kafka stores once. What failed is never sent later.
     """
 
-    def __init__(self, settings: Settings, partitions: int = PARTITIONS, patience: float = _PATIENCE_SECONDS) -> None:
-        self._topic, self._create, self._new_partitions = Topics.of(settings).events, settings.create_topics, partitions
+    def __init__(self, settings: Settings, patience: float = _PATIENCE_SECONDS) -> None:
+        self._topic = Topics.of(settings).events
+        self._create, self._new_partitions = settings.create_topics, settings.partitions
         self._client, self._patience = Client(Cluster.of(settings)), patience
         self._producer: Producer | None = None
         self._waiting: deque[_Order] = deque()

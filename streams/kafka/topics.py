@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple, Self
 from streams.errors import WrongCall
 from streams.settings import Settings
 
-PARTITIONS = 12
-EMBEDDED_PARTITIONS = 4
+EMBEDDED_PARTITIONS = 4  # it flushes every write, and each partition commits on its own
 
 _DAY_MS = 24 * 3600 * 1000
 _ROOMY = 20 * 2**20

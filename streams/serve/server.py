@@ -10,7 +10,6 @@ from typing import Any
 import uvicorn
 
 from streams.kafka.sender import EventSender
-from streams.kafka.topics import PARTITIONS
 from streams.serve.alerts.notifier import Notifier
 from streams.serve.app import build_app
 from streams.serve.lag import Lag
@@ -30,14 +29,14 @@ def address_of(listener: socket.socket, settings: Settings) -> str:
     return settings.public_url or (f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
 
 
-async def run_server(listener: socket.socket, settings: Settings, partitions: int = PARTITIONS) -> None:
+async def run_server(listener: socket.socket, settings: Settings) -> None:
     """Until it is cancelled or a background task fails. It first answers the requests in hand."""
     logging.getLogger("uvicorn").setLevel(logging.ERROR)  # it warns of every malformed request
     unready: Unready = {}
     model, lag = ReadModel(settings, unready), Lag(settings)
     notifier = Notifier(settings, model, lag, address_of(listener, settings))
     monitoring = Monitoring(settings, model, lag, unready, notifier)
-    async with EventSender(settings, partitions, _PATIENCE_SECONDS) as sender:
+    async with EventSender(settings, _PATIENCE_SECONDS) as sender:
         config = uvicorn.Config(
             build_app(settings, sender, unready, model, monitoring.router),
             http="httptools",

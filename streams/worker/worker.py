@@ -17,7 +17,7 @@ from streams.kafka.client import GROUP, TROUBLE, Client, describe
 from streams.kafka.cluster import Cluster
 from streams.kafka.generation import read_meta
 from streams.kafka.reader import Reader
-from streams.kafka.topics import PARTITIONS, Topics
+from streams.kafka.topics import Topics
 from streams.settings import Settings
 from streams.worker.app import build_app
 from streams.worker.cache import RowCache
@@ -35,9 +35,7 @@ _UPKEEP_SECONDS = 3
 _TRIM_SECONDS = 60
 
 
-async def run_worker(
-    settings: Settings, prices: Prices, status: Status, *, accept_gap: bool = False, partitions: int = PARTITIONS
-) -> None:
+async def run_worker(settings: Settings, prices: Prices, status: Status, *, accept_gap: bool = False) -> None:
     """Runs until it is cancelled, and then finishes the commits in hand. Raises Failure if it cannot go on."""
     cluster, topics = Cluster.of(settings), Topics.of(settings)
     caches = private_folder(settings.data_dir) / "cache" / settings.prefix
@@ -49,7 +47,7 @@ async def run_worker(
         try:
             async with Client(cluster) as client:
                 await client.coordinator(GROUP, topics.group)  # aiokafka would wait for it without a word
-                meta = await prepare(client, topics, partitions, create=settings.create_topics)
+                meta = await prepare(client, topics, settings.partitions, create=settings.create_topics)
             if meta.state == "ready":
                 status.has_topics = True
                 await Shift(cluster, Job(topics, meta, prices, accept_gap), notice, caches).run()

@@ -87,7 +87,8 @@ def command_line():
 def running_up(folder):
     listen, kafka_port = f"127.0.0.1:{free_port()}", free_port()
     began, url = time.monotonic(), f"http://{listen}"
-    flags = ["--no-ship", "--listen", listen, "--kafka-port", kafka_port, "--data-dir", folder / "data"]
+    (transcripts := folder / "transcripts").mkdir()
+    flags = [transcripts, "--listen", listen, "--kafka-port", kafka_port, "--data-dir", folder / "data"]
     with Running(folder, "up", *flags) as up, httpx.Client(base_url=url, trust_env=False, timeout=60) as http:
         eventually(lambda: "Server" in up.stderr and http.get("/readyz").is_success, pause=0.1)
         yield "`up` to a ready page, on a new folder", f"{time.monotonic() - began:.1f} s"

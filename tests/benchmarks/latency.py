@@ -55,9 +55,10 @@ def measure(bench, running, partitions, rate, seconds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cluster", action="store_true", help="a cluster's defaults: 12 partitions, and no flushes")
+    parser.add_argument("--partitions", type=int)
     parser.add_argument("--seconds", type=int, default=15)
     options = parser.parse_args()
-    partitions = 12 if options.cluster else 4
+    partitions = options.partitions or (12 if options.cluster else 4)
     with broker(flushes=not options.cluster) as bootstrap, Bench(bootstrap, partitions) as bench:
         worker = bench.start_worker()
         bench.send(traffic.events(50_000, seed=0))  # so that the broker's code is compiled
