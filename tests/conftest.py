@@ -1,6 +1,7 @@
 """Fixtures for all tests: a real Kafka, and a home folder that holds nothing of the user's."""
 
 import os
+import signal
 import uuid
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -130,3 +131,9 @@ def prices(tmp_path):
     file = tmp_path / "prices.toml"
     file.write_text(PRICE_FILE)
     return file
+
+
+def pytest_sessionstart():
+    """A suite that is started in the background ignores these, and so would the commands that tests stop with them."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)

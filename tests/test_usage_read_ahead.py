@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from msgspec.structs import replace
+from msgspec.structs import asdict
 
 from streams.errors import Failure
 from streams.ingest import read_ahead
@@ -25,7 +25,7 @@ def history(tmp_path, monkeypatch):
 
 
 def unlabelled(events):
-    return [replace(event, labels=None) for event in events]
+    return [asdict(event) | {"labels": None} for event in events]
 
 
 def test_events_and_problems_are_the_same_and_in_the_same_order(history):
