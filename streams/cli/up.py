@@ -2,11 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from pydantic import ValidationError
 from typer import Option
 
 from streams.addresses import is_loopback, listen_on, split_address
@@ -145,10 +144,7 @@ async def _ship(paths: Sequence[Path] | None, settings: Settings, status: Status
 
 async def _print_summaries(settings: Settings, voice: Voice) -> None:
     shown = None
-    while True:
-        with suppress(ValidationError):  # the server warns of that record, and the next commit replaces it
-            async for fleet in fleet_records(Cluster.of(settings), Topics.of(settings)):
-                if fleet.summary != shown:
-                    voice.result(shown := fleet.summary)
-                    await asyncio.sleep(0.5)
-        await asyncio.sleep(2)
+    async for fleet in fleet_records(Cluster.of(settings), Topics.of(settings)):
+        if fleet.summary != shown:
+            voice.result(shown := fleet.summary)
+            await asyncio.sleep(0.5)

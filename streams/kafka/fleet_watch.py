@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from aiokafka import TopicPartition
+from pydantic import ValidationError
 
 from streams.kafka.client import TROUBLE, Client
 from streams.kafka.cluster import Cluster
@@ -26,7 +27,15 @@ async def fleet_records(cluster: Cluster, topics: Topics) -> AsyncIterator[Fleet
                         if record.key == FLEET_KEY:
                             newest = record.value
                     if (offset := batch.end) >= batch.log_end and newest:
-                        yield FleetRecord.model_validate_json(newest)
+                        if fleet := _readable(newest):
+                            yield fleet
                         newest = None
             except TROUBLE:
                 await asyncio.sleep(0.5)
+
+
+def _readable(value: bytes) -> FleetRecord | None:
+    try:
+        return FleetRecord.model_validate_json(value)
+    except ValidationError:  # the server warns of that record, and the next commit replaces it
+        return None
