@@ -19,8 +19,7 @@ else:
 
 # Only the size of an output counts, so it is left as it came.
 _Received: Any = msgspec.defstruct("Received", [("output", msgspec.Raw, None)], bases=(Event,), kw_only=True)
-_decode = msgspec.json.Decoder(_Received).decode
-decode_checked: Callable[[bytes], Event] = _decode
+decode_checked: Callable[[bytes], Event] = msgspec.json.Decoder(_Received).decode
 """For what `encode_event` wrote."""
 
 _encode = msgspec.json.Encoder().encode
@@ -37,7 +36,7 @@ def decode_events(raws: Iterable[bytes]) -> list[Event | Rejected]:
             events.append(Rejected(_TOO_LARGE))
             continue
         try:
-            event = _decode(raw)
+            event: Any = decode_checked(raw)  # its output is still raw
             if (output := event.output) is not None:
                 output_size, size = text_size(bytes(output)), size - len(output)  # text holds no nesting
                 if event.output_bytes is None and event.role == "tool_result":

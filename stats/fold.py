@@ -51,7 +51,7 @@ class Fold:
                 session.last_time = time
             else:
                 session.first_time, session.last_time = min(session.first_time, time), max(session.last_time, time)
-            labels = session.labels if event.labels is None else session.relabel(event, time)
+            labels = session.relabel(event, time) if event.labels else session.labels
 
             if event.role == "tool_result":
                 if (size := event.output_bytes) is None:
@@ -105,7 +105,7 @@ class Fold:
                 if block.type == "tool_call":
                     name, call_id = block.name, block.id
                     if (counts := stretch.tools.get(name)) is None:
-                        name, counts = session.first_call(name, stretch.tools)
+                        name, counts = session.first_call(name, stretch.slice.tally)
                     counts.calls += 1
                     self.tools[name].calls += 1
                     if session.has_waiting and self._waited(session, call_id, name, counts, time):

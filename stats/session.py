@@ -101,8 +101,6 @@ class Session(SessionRow, array_like=True, gc=False):
     def relabel(self, event: Event, time: int) -> dict[str, str]:
         """The labels that an event with labels of its own is booked under."""
         labels, changes = self.labels, event.labels or {}
-        if not changes:
-            return labels
         if changes != self.last_labels:
             labels = {name: value for name, value in labels.items() if changes.get(name, value) is not None}
             for name, value in changes.items():
@@ -113,8 +111,8 @@ class Session(SessionRow, array_like=True, gc=False):
             self.labels, self.last_labels, self.labels_time = labels, changes, time
         return labels
 
-    def first_call(self, name: str, tools: dict[str, ToolCounts]) -> tuple[str, ToolCounts]:
-        """The name under which a tool that is new to a slice's `tools` is tallied, and its counts there."""
+    def first_call(self, name: str, tally: Tally) -> tuple[str, ToolCounts]:
+        """The name under which a tool that is new to a slice's tally is tallied, and its counts there."""
         if (names := self.tool_names) is None:
             names = self.tool_names = set(self.tally().tools) - {OTHER_TOOLS}
         name = intern(name)
@@ -122,7 +120,7 @@ class Session(SessionRow, array_like=True, gc=False):
             name = OTHER_TOOLS
         elif name != OTHER_TOOLS:
             names.add(name)
-        return name, tools.setdefault(name, ToolCounts())
+        return name, tally.tool(name)
 
     def slice_for(self, start: int, model: str | None, labels: dict[str, str], rows: Rows) -> Slice:
         slice_id = xxh3_64_intdigest(encode((start, model, sorted(labels.items()))))

@@ -50,7 +50,7 @@ class SessionStage:
         values = [record.value or b"" for record in records]
         events = map(decode_checked, values) if forwarded else decode_events(values)
         touched, arrivals = self._ledger.touched, []
-        for record, event in zip(records, events):  # noqa: B905
+        for record, event in zip(records, events, strict=True):
             if type(event) is Rejected or not (name := event.session or _session_of(record.key)):
                 self._ledger.delta.rejected += 1
                 reason = str(event) if isinstance(event, Rejected) else NO_SESSION
