@@ -11,7 +11,9 @@ _Value = TypeVar("_Value")
 
 # JSON, because sums can pass the 64 bits of the binary formats. A class of the working state, such as `Tally`, is
 # written as its `row()` and read by its `from_row`.
-encode: Final = msgspec.json.Encoder(enc_hook=methodcaller("row")).encode
+_ENCODER = msgspec.json.Encoder(enc_hook=methodcaller("row"))
+encode: Final = _ENCODER.encode
+encode_into: Final = _ENCODER.encode_into  # over a buffer's old text, which spares growing a new one step by step
 
 
 def decoder(kind: type[_Value]) -> Callable[[bytes], _Value]:

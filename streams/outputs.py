@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Final, Protocol
 
-from stats.rows import encode
+from stats.rows import encode, encode_into
 from stats.sessions.error_kinds import counted_error_kinds
 from stats.sessions.session import Session
 from stats.sessions.slices import REMAINDER, TOTAL, Slice
@@ -22,23 +22,36 @@ _Kinds: Final[Callable[..., CostByKind]] = output_struct(CostByKind)
 class Queue(Protocol):
     """The records that wait to be sent to one topic."""
 
-    def add(self, key: bytes, value: bytes, /) -> None: ...
+    def add(self, key: bytes, value: bytearray, /) -> None:
+        """Takes a copy of the value."""
 
 
 def publish_sessions(sessions: list[Session], topic: Queue) -> None:
+    text = bytearray()
     for session in sessions:
-        topic.add(SESSION_KEY + session.name.encode(), session_record(session))
+        encode_into(_session_record(session), text)
+        topic.add(SESSION_KEY + session.name.encode(), text)
 
 
 def publish_slices(sessions: list[Session], topic: Queue) -> None:
+    text = bytearray()
     for session in sessions:
         for held in session.changed_slices():
-            topic.add(b"%016x%b" % (held.id, session.name.encode()), slice_record(session, held))
+            encode_into(_slice_record(session, held), text)
+            topic.add(b"%016x%b" % (held.id, session.name.encode()), text)
 
 
 def session_record(session: Session) -> bytes:
+    return encode(_session_record(session))
+
+
+def slice_record(session: Session, held: Slice) -> bytes:
+    return encode(_slice_record(session, held))
+
+
+def _session_record(session: Session) -> object:
     stats = session.total.figures(session.last_input_tokens)
-    record = _Session(
+    return _Session(
         session=session.name,
         summary=summary(stats),
         stats=stats,
@@ -52,10 +65,9 @@ def session_record(session: Session) -> bytes:
         unpaired_results=session.waiting_results.count,
         corrections=session.corrections,
     )
-    return encode(record)
 
 
-def slice_record(session: Session, held: Slice) -> bytes:
+def _slice_record(session: Session, held: Slice) -> object:
     stats = held.tally.figures()
     record = _Slice(session=session.name, start=rfc_3339(held.start), model=held.model, labels=held.labels, stats=stats)
     if held.error_kinds:
@@ -75,4 +87,4 @@ def slice_record(session: Session, held: Slice) -> bytes:
         )
         if held.price and stats.cost:
             record.micro_usd_by_kind = _Kinds(*held.price.micro_usd_by_kind(held.tally))
-    return encode(record)
+    return record

@@ -53,7 +53,7 @@ class Session:
         self.error_runs, self.vouched_until, self.corrections = row.error_runs, row.vouched_until, row.corrections
         self.sources = row.sources if row.sources is not None else 1 << source_of_format_1(row.labels)
         self.published_micro_usd, self.may_be_unpriced = row.published_micro_usd, row.may_be_unpriced
-        self.continued_by = row.continued_by
+        self.continued_by, self.lacks_from = row.continued_by, row.lacks_from
         self.watch = Watch(row.name, row.error_runs, self.sources & 1 << LOG != 0, row.watch)
 
         self.total = row.sealed_slices or Tally()  # the sum of all slices; `book` keeps it so

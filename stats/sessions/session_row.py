@@ -51,3 +51,4 @@ class SessionRow(Struct, array_like=True, gc=False):
     may_be_unpriced: bool = False  # whether a slice may lack a price, so that a sweep has to look at them
     watch: list[int] | None = None  # the row of its `Watch`
     continued_by: str = ""  # in a shared session, the id of the person who went on with it after enrolling
+    lacks_from: int = 0  # the first entry of its partition's journal whose events this row may lack

@@ -18,62 +18,17 @@ from typing import Any
 from aiokafka import TopicPartition, errors
 from aiokafka.protocol.produce import ProduceRequest, ProduceRequest_v8
 from aiokafka.protocol.transaction import AddPartitionsToTxnRequest, EndTxnRequest, InitProducerIdRequest
-from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
 from streams.addresses import Address
-from streams.clock import clock
 from streams.errors import Failure
 from streams.kafka.client import REQUEST_SECONDS, TRANSACTION, TROUBLE, KafkaClient, check
 from streams.kafka.link import USUAL_TRANSACTION_SECONDS
+from streams.kafka.outbox import Outbox
 from streams.retrying import Backoff
 
-_BATCH_BYTES = 1 << 19  # well below the 1 MB that a topic takes by default
 _ALL_REPLICAS = -1
 _WAIT_MS = REQUEST_SECONDS * 1000
 _BUSY = (errors.ConcurrentTransactions.errno, errors.CoordinatorLoadInProgressError.errno)
-
-
-class Queue:
-    """The records for one partition, packed as they are added."""
-
-    def __init__(self, transactional: bool) -> None:
-        self._transactional = transactional
-        self._now = clock()
-        self._full: list[tuple[Any, int]] = []
-        self._builder, self._count = self._new_builder(), 0
-
-    def add(self, key: bytes | None, value: bytes | None) -> None:
-        if self._builder.append(self._count, self._now, key, value, []) is None:
-            self._full.append((self._builder, self._count))
-            self._builder, self._count = self._new_builder(), 0
-            self._builder.append(0, self._now, key, value, [])
-        self._count += 1
-
-    def batches(self) -> list[tuple[Any, int]]:
-        return [*self._full, (self._builder, self._count)] if self._count else []
-
-    def _new_builder(self) -> Any:
-        # Snappy, because aiokafka runs lz4 and gzip at their slowest levels.
-        return DefaultRecordBatchBuilder(
-            2, DefaultRecordBatch.CODEC_SNAPPY, self._transactional, -1, -1, 0, _BATCH_BYTES
-        )
-
-
-class Outbox:
-    """Records that are to be stored together."""
-
-    def __init__(self, *, transactional: bool = True) -> None:
-        self._queues: dict[tuple[str, int], Queue] = defaultdict(lambda: Queue(transactional))
-
-    def to(self, topic: str, partition: int) -> Queue:
-        return self._queues[topic, partition]
-
-    def counts(self) -> dict[TopicPartition, int]:
-        """How many records each partition has so far."""
-        return {log: sum(count for _, count in batches) for log, batches in self.batches().items()}
-
-    def batches(self) -> dict[TopicPartition, list[tuple[Any, int]]]:
-        return {TopicPartition(*key): batches for key, queue in self._queues.items() if (batches := queue.batches())}
 
 
 class _ProduceRequest(ProduceRequest):  # type: ignore[misc]

@@ -5,11 +5,10 @@ batch that compaction leaves behind.
 """
 
 import asyncio
-import itertools
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from aiokafka import TopicPartition, errors
 from aiokafka.protocol.fetch import FetchRequest
@@ -19,16 +18,17 @@ from aiokafka.record.memory_records import MemoryRecords
 
 from streams.addresses import Address
 from streams.errors import Failure
+from streams.kafka.batch import Batch
 from streams.kafka.client import TROUBLE, KafkaClient, check
 from streams.kafka.wire.unpacking import bounded
 
 START, END = -2, -1
 
 _READ_COMMITTED = 1
-_BLOCK_BYTES = 128_000  # records take each step together, while they and its code fit in the processor's cache
-_PART_BYTES = 100  # what an empty record or header takes in memory
 _WAIT_MS = 500
-_FETCH_GAP = 0.025  # when caught up, or a trickle of events would cost a fetch each
+_USUAL_GAP = 0.025  # between fetches when caught up, or a trickle of events would cost a fetch each
+_SHORTEST_WAIT = 0.1  # a fetch that could wait no longer for records is not worth its cost
+_TIMER_ERROR = 0.002
 _THROTTLED_SECONDS = 60
 _LEADERS_SECONDS = 3  # a deposed leader reports no error: it only has nothing new
 
@@ -44,63 +44,23 @@ class DamagedLog(errors.CorruptRecordException):  # type: ignore[misc]
         return f"{self.partition.topic}[{self.partition.partition}] is damaged at offset {self.offset}"
 
 
-class Record(Protocol):
-    offset: int
-    timestamp: int
-    key: bytes | None
-    value: bytes | None
-    headers: list[tuple[str, bytes | None]]
-
-
-class Batch(NamedTuple):
-    """The committed records from `start` up to `end`. Markers, aborts and compaction leave gaps between them."""
-
-    start: int
-    end: int
-    log_end: int  # how far the log could be read at that moment
-    packed: list[Iterable[Record]]
-    gap: int | None = None  # the first offset that no batch covers: it was compacted away, or else lost
-
-    def before_gap(self) -> "Batch":
-        packed: list[Any] = self.packed
-        if self.gap is None:
-            return self
-        return self._replace(end=self.gap, packed=[batch for batch in packed if batch.next_offset <= self.gap])
-
-    def records(self) -> Iterator[Record]:
-        return itertools.chain.from_iterable(self.blocks())
-
-    def blocks(self, start: int = 0) -> Iterator[list[Record]]:
-        """Yields the records in blocks, unpacking them as it goes. It can be called only once."""
-        start = max(start, self.start)
-        # A batch keeps what it has unpacked, which can be many times its size. So each is let go in turn, and
-        # no block reaches into the next.
-        self.packed.reverse()
-        while self.packed:
-            block, size = [], 0
-            for record in self.packed.pop():
-                block.append(record)
-                size += len(record.value or b"") + _PART_BYTES * (1 + len(record.headers))
-                if size > _BLOCK_BYTES:
-                    yield from _from(start, block)
-                    block, size = [], 0
-            yield from _from(start, block)
-
-
-def _from(start: int, block: list[Record]) -> Iterator[list[Record]]:
-    # Kafka sends whole batches, so the first may begin before the offset that was asked for.
-    if block and block[-1].offset >= start:
-        yield block if block[0].offset >= start else [record for record in block if record.offset >= start]
+def next_tick(after: float, gap: float) -> float:
+    """Ticks are the multiples of a gap on the monotonic clock. So all that keep one gap act together."""
+    return (after // gap + 1) * gap
 
 
 class PartitionReader:
-    """Follows partitions, with one fetch under way at each leader."""
+    """Follows partitions, with one fetch under way at each leader.
+
+    A partition that has given its newest records rests until its next tick, and one fetch then serves many.
+    """
 
     def __init__(self, client: KafkaClient) -> None:
         self.client = client
         self._positions: dict[TopicPartition, int] = {}
         self._fetches: dict[Address, asyncio.Task[None]] = {}
-        self._due: dict[Address, float] = {}
+        self._gaps: dict[TopicPartition, float] = {}
+        self._due: dict[TopicPartition, float] = {}  # a partition that had no records is idle, and is not in here
         self._fetched: dict[TopicPartition, Batch | Exception] = {}
         self._news = asyncio.Event()
         self._refresh: asyncio.Task[None] | None = None
@@ -108,13 +68,17 @@ class PartitionReader:
 
     def seek(self, partition: TopicPartition, offset: int) -> None:
         self.drop(partition)
-        self._positions[partition] = offset
+        self._positions[partition], self._due[partition] = offset, 0
         self.client.topics.add(partition.topic)
         self._news.set()
 
+    def pace(self, partition: TopicPartition, gap: float) -> None:
+        """Sets the seconds between its ticks, for a caller that has no use for its records any sooner."""
+        self._gaps[partition] = gap
+
     def drop(self, partition: TopicPartition) -> None:
-        self._positions.pop(partition, None)
-        self._fetched.pop(partition, None)
+        for held in (self._positions, self._fetched, self._gaps, self._due):
+            held.pop(partition, None)
 
     def close(self) -> None:
         for task in (*self._fetches.values(), self._refresh):
@@ -158,27 +122,42 @@ class PartitionReader:
         self._news.set()
 
     async def _fetch(self, leader: Address, offsets: dict[TopicPartition, int]) -> None:
-        if (pause := self._due.pop(leader, 0) - time.monotonic()) > 0:
-            await asyncio.sleep(pause)
-        began = time.monotonic()
+        offsets, wait_ms = await self._when_due(offsets)
         try:
-            answers = await _fetch(self.client, leader, offsets, _WAIT_MS)
+            answers = await _fetch(self.client, leader, offsets, wait_ms)
         except Exception as error:
             answers = dict.fromkeys(offsets, error)
+        now = time.monotonic() + _TIMER_ERROR
         for partition, answer in answers.items():
             if self._positions.get(partition) != offsets[partition] or partition in self._fetched:
                 continue
             if isinstance(answer, Exception):
                 self._fail(partition, answer)
+                continue
+            if answer.end < answer.log_end:
+                self._due[partition] = 0
             elif answer.end > answer.start:
+                self._due[partition] = next_tick(now, self._gaps.get(partition, _USUAL_GAP))
+            else:
+                self._due.pop(partition, None)
+            if answer.end > answer.start:
                 if answer.end < answer.log_end:
                     # The broker fills its answer in the order asked, so one with a backlog goes to the back.
                     del self._positions[partition]
                 self._positions[partition], self._fetched[partition] = answer.end, answer
-        if all(isinstance(answer, Batch) and answer.end >= answer.log_end for answer in answers.values()):
-            self._due[leader] = began + _FETCH_GAP
         del self._fetches[leader]
         self._news.set()
+
+    async def _when_due(self, offsets: dict[TopicPartition, int]) -> tuple[dict[TopicPartition, int], int]:
+        """Waits until a fetch is due. Returns its partitions, and how long the broker may wait for their records."""
+        now, dues = time.monotonic(), {partition: self._due.get(partition) for partition in offsets}
+        first = min((due for due in dues.values() if due is not None), default=now)
+        if first > now and (first - now <= _SHORTEST_WAIT or None not in dues.values()):
+            await asyncio.sleep(first - now)
+            now = max(first, time.monotonic())
+        resting = {partition: due for partition, due in dues.items() if due and due > now + _TIMER_ERROR}
+        wait_ms = min([_WAIT_MS, *(round(1000 * (due - now)) for due in resting.values())])
+        return {partition: offset for partition, offset in offsets.items() if partition not in resting}, wait_ms
 
     def _fail(self, partition: TopicPartition, error: Exception) -> None:
         if self._positions.pop(partition, None) is not None:

@@ -13,7 +13,8 @@ from pydantic import BaseModel, Field, ValidationError
 from streams.errors import Failure
 from streams.kafka.client import KafkaClient
 from streams.kafka.holes import Hole
-from streams.kafka.producer import Outbox, Producer
+from streams.kafka.outbox import Outbox
+from streams.kafka.producer import Producer
 from streams.kafka.reader import DamagedLog, read
 from streams.kafka.topic import Shape
 from streams.topics.names import Topics

@@ -14,10 +14,12 @@ from pydantic import BaseModel, ValidationError
 from streams.clock import clock
 from streams.errors import Failure, Unavailable
 from streams.kafka import admin
+from streams.kafka.batch import Batch
 from streams.kafka.client import TROUBLE, KafkaClient, describe
 from streams.kafka.cluster import Cluster
-from streams.kafka.producer import Outbox, Producer
-from streams.kafka.reader import END, START, Batch, log_offset, read
+from streams.kafka.outbox import Outbox
+from streams.kafka.producer import Producer
+from streams.kafka.reader import END, START, log_offset, read
 from streams.kafka.topic import Topic
 from streams.retrying import Backoff, OutageLog
 from streams.settings import Settings

@@ -16,8 +16,8 @@ from stats.structs import output_struct
 from stats.tally.wording import summary
 from stats.times import DAY, moment
 from streams.clock import clock
-from streams.kafka.producer import Outbox
-from streams.kafka.reader import Record
+from streams.kafka.batch import Record
+from streams.kafka.outbox import Outbox
 from streams.printable import printable
 from streams.records import FLEET_KEY, FLEET_PARTITION, AlertRecord, FleetRecord, MinuteRecord
 from streams.worker.engine.changelog import unwrap

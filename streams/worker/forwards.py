@@ -6,7 +6,7 @@ A record holds many of them, one on each line, without content and with their se
 from typing import Final
 
 from stats.events.decoder import Event, encode_event
-from streams.kafka.producer import Outbox
+from streams.kafka.outbox import Outbox
 from streams.topics.homes import id_home, session_home
 
 CLAIMED: Final = b"claimed"  # the key of events that have been to the home of their id

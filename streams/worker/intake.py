@@ -9,7 +9,7 @@ from stats.sessions.fold import Arrival
 from stats.sessions.partition.routing import Router
 from stats.times import LATEST, event_time
 from streams.clock import clock
-from streams.kafka.reader import Record
+from streams.kafka.batch import Record
 
 Stray = tuple[Record, Event | Rejected]  # belongs to no session: a notice, or a record to reject
 

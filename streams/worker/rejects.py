@@ -2,7 +2,7 @@
 
 from stats.rows import encode
 from stats.structs import output_struct
-from streams.kafka.producer import Outbox
+from streams.kafka.outbox import Outbox
 from streams.records import RejectRecord
 from streams.topics.names import Topics
 

@@ -17,7 +17,7 @@ from stats.sessions.corrections.format_1 import is_replayed, reprice_turn
 from stats.sessions.corrections.policy import Policy
 from stats.sessions.partition.session_cache import SessionCache
 from stats.sessions.session import Session
-from streams.kafka.reader import Batch, Record
+from streams.kafka.batch import Batch, Record
 from streams.worker.engine.cursor import saved_cursors
 from streams.worker.forwards import CLAIMED, Forwarder
 from streams.worker.intake import forwarded_time, session_of, time_of

@@ -16,8 +16,8 @@ from stats.sessions.partition.session_cache import SessionCache
 from stats.sessions.partition.sweep import Sweep
 from streams.clock import clock
 from streams.errors import Failure
-from streams.kafka.producer import Outbox
-from streams.kafka.reader import Batch, Record
+from streams.kafka.batch import Batch, Record
+from streams.kafka.outbox import Outbox
 from streams.outputs import publish_sessions, publish_slices
 from streams.worker.engine.changelog import FORMAT
 from streams.worker.engine.stage import Job, Stage
@@ -31,12 +31,12 @@ from streams.worker.uncounted import UncountedList
 # In bytes of rows, for all of a worker's partitions together. A session in memory takes about six times its row.
 _SESSIONS_BYTES = 64 * 2**20
 _SMALLEST_COMMIT_BYTES = 2**20
-# While the journal is in use: how often slices are published and sessions saved, and the quiet after which both are.
-_SLICES_MS, _CHECKPOINT_MS, _QUIET_MS = 4000, 30_000, 400
+# While the journal is in use: how often slices are published, and the quiet after which they are too.
+_SLICES_MS, _QUIET_MS = 4000, 400
 _MOST_MINUTES = 5_000
 # The seconds between commits. With many live sessions, the worker's time is worth more than a tenth of a second. The
 # only partition, as on a laptop, can wait longer still, since no event waits for a forward too.
-_QUIET_GAP, _BUSY_GAP, _LONE_GAP = 0.1, 0.2, 0.35
+_QUIET_GAP, _BUSY_GAP, _LONE_GAP = 0.1, 0.25, 0.35
 
 _AGENTS_KEY = row_key("agents")
 
@@ -48,7 +48,8 @@ class SessionStage(Stage):
         self._topics, self._partition = job.topics, partition
         self._cache = SessionCache(None, rows)
         self._stages, self._is_alone = job.stages, job.meta.partitions == 1
-        self._slices_at = self._checkpoint_at = self._quiet_at = 0
+        self._slices_at = self._quiet_at = 0
+        self._is_hurried = False
         job.stages.add(self)
         self._cache.room = _SESSIONS_BYTES // len(job.stages)
         self._forwarder = Forwarder(job.topics.forwards.name, partition, job.meta.partitions)
@@ -71,7 +72,7 @@ class SessionStage(Stage):
         return not self._cache.has_unpublished
 
     def hurry(self) -> bool:
-        self._checkpoint_at = 0
+        self._is_hurried = True
         return self._cache.has_unsaved
 
     def commit_gap(self) -> float:
@@ -162,16 +163,17 @@ class SessionStage(Stage):
     def cut(self, outbox: Outbox) -> Counts:
         cache, now = self._cache, clock()
         cache.room = _SESSIONS_BYTES // len(self._stages)
-        publish_sessions(cache.cut(), outbox.to(self._topics.stats.name, self._partition))
-        with_slices = not 0 < self._slices_at - now <= _SLICES_MS
-        is_journalled = 0 < self._checkpoint_at - now <= _CHECKPOINT_MS and cache.write_journal(with_slices=with_slices)
+        publish_sessions(sessions := cache.cut(), outbox.to(self._topics.stats.name, self._partition))
+        with_slices = not sessions or not 0 < self._slices_at - now <= _SLICES_MS
+        is_journalled = not self._is_hurried and cache.write_journal(with_slices=with_slices)
         if with_slices or not is_journalled:
             publish_slices(cache.take_unpublished(), outbox.to(self._topics.usage.name, self._partition))
             self._slices_at = now + _about(_SLICES_MS)
         if not is_journalled:
             cache.checkpoint()
-            self._checkpoint_at = now + _about(_CHECKPOINT_MS)
-        self._quiet_at = now + _QUIET_MS
+        elif with_slices:
+            cache.save_oldest()
+        self._quiet_at, self._is_hurried = now + _QUIET_MS, False
         self._forwarder.cut(outbox)
         self._sweep.save()
         self._replay.save()

@@ -11,7 +11,7 @@ from msgspec import Struct
 from stats.events.uncounted import Cause, Notice
 from stats.rows import Rows, encode, row_key
 from stats.times import DAY, moment
-from streams.kafka.producer import Outbox
+from streams.kafka.outbox import Outbox
 from streams.records import UNCOUNTED_DAYS, RejectRecord, UncountedSum
 from streams.topics.names import Topics
 

@@ -23,7 +23,7 @@ from stats.sessions.partition.session_cache import SessionCache
 from stats.sessions.session import new_session
 from streams import Client
 from streams.clock import clock
-from streams.kafka.producer import Outbox
+from streams.kafka.outbox import Outbox
 from streams.settings import Settings
 from streams.topics.generation import Meta
 from streams.topics.names import Topics

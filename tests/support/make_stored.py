@@ -13,7 +13,6 @@ import time
 from pathlib import Path
 
 from streams.kafka.embedded import EmbeddedKafka
-from streams.worker.engine.changelog import FORMAT
 from tests.support import DATA
 from tests.support.fleet_sample import PRICE_FILE, sample
 from tests.support.ports import free_port
@@ -22,7 +21,7 @@ from tests.support.stock_client import Outputs, create_topic, produce
 from tests.support.topic_changes import Owner
 
 PREFIX = "agenttally"
-# A worker that has no fleet stage, and never comes to a checkpoint after its first.
+# A worker that has no fleet stage, and saves no session after its first commit.
 UNFINISHED = """
 import sys
 from stats.sessions.partition import session_cache
@@ -30,7 +29,7 @@ from streams import cli
 from streams.worker import fleet_stage, session_stage
 fleet_stage.FleetStage.fold = None
 session_cache._FEWEST_LIVE_SESSIONS, session_cache._MOST_LIVE_EVENTS_EACH = 1, 10**9
-session_stage._CHECKPOINT_MS = session_stage._QUIET_MS = 10**9
+session_stage._SLICES_MS = session_stage._QUIET_MS = 10**9
 sys.exit(cli.main())
 """
 
@@ -56,8 +55,8 @@ def make(archive, folder):
                     eventually(lambda before=before: len(owner.records("deltas")) > before)
                     time.sleep(3)  # for the other partition and the forwards
                 later.kill()
-        lengths = [row.value() for row in owner.records("sessions") if row.key() == b'["journal"]']
-        assert lengths[-1] != FORMAT + b"0", "the journal is empty"
+        rows = {row.key(): row.value() for row in owner.records("sessions")}
+        assert any(key.startswith(b'["journal",') and len(row) > 100 for key, row in rows.items()), "no journal"
     with tarfile.open(archive, "x:xz") as tar:
         for path in ("kafka/log", "events.json", "prices.toml"):
             tar.add(

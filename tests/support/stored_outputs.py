@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from streams.kafka.reader import Batch
+from streams.kafka.batch import Batch
 
 
 class Fetched(NamedTuple):

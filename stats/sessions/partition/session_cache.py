@@ -1,7 +1,9 @@
-"""One partition's sessions in memory. A cut reports those that have changed, and a checkpoint saves them."""
+"""One partition's sessions in memory. A cut reports those that have changed, which are saved then or later."""
 
 from collections import OrderedDict
 from collections.abc import Iterator
+from itertools import islice
+from math import ceil
 from typing import Final
 
 from stats.fleet.delta import Delta
@@ -10,7 +12,7 @@ from stats.prices.rates import Prices
 from stats.rows import Rows
 from stats.sessions.corrections.policy import Policy
 from stats.sessions.fold import Arrival, Fold
-from stats.sessions.partition.journal import Journal, RecordedPrices
+from stats.sessions.partition.journal import MOST_EVENTS, Journal, RecordedPrices
 from stats.sessions.session import Session, load_session
 from stats.tally.tally import Tally
 from stats.times import MINUTE, QUARTER
@@ -20,13 +22,17 @@ _CHEAP_TO_LOAD = 40  # bytes of rows for each event of a cut
 _SESSION_OVERHEAD: Final = 600  # what an empty session takes in memory, in the measure of a row's bytes
 # A cut is live if it has many sessions with few events each. The cuts after it then use the journal.
 _FEWEST_LIVE_SESSIONS, _MOST_LIVE_EVENTS_EACH = 20, 8
+_MOST_SAVED_IN_A_LULL = 500  # more would hold up the events that follow it, so the journal stays in use
+# While the journal is in use, a share of the unsaved sessions is saved each time that slices are published: at least
+# this one, and more if the journal would otherwise fill up before each has had its turn.
+_SMALLEST_SHARE: Final = 1 / 16
 
 
 class SessionCache:
     """Loads sessions for the fold, and keeps some in memory: up to `room` bytes, as measured by their rows.
 
     A session that has changed is touched until the next cut, unpublished until its slices are taken, and unsaved until
-    the next checkpoint. Then it is resting. Only resting sessions can leave memory.
+    its turn comes or there is a checkpoint. Then it is resting. Only resting sessions can leave memory.
     """
 
     def __init__(self, prices: Prices | None, rows: Rows, room: int = 0, *, for_fleet: bool = True) -> None:
@@ -37,13 +43,14 @@ class SessionCache:
         self._rows, self._journal = rows, Journal(rows)
         self._touched: list[Session] = []
         self._unpublished: list[Session] = []
-        self._unsaved: dict[str, Session] = {}
+        self._unsaved: dict[str, Session] = {}  # in the order of their first change
         self._resting: OrderedDict[str, Session] = OrderedDict()
         self._resting_size = 0
         # What the touched sessions had counted before. `cut` takes these from their new counts, for the delta.
         self._new_sessions = self._old_events = self._old_duplicates = 0
         self._recorded: RecordedPrices | None = None  # while the journal is in use: the rates since the last checkpoint
         self._is_live = self._may_stay = False
+        self._events_since_saving = 0
 
     @property
     def has_unsaved(self) -> bool:
@@ -66,7 +73,7 @@ class SessionCache:
         self._recorded = None
 
     def in_use(self) -> list[Session]:
-        """The sessions that have changed since the last checkpoint, new ones included."""
+        """The sessions that have changed since they were saved, new ones included."""
         return list(self._unsaved.values())
 
     def peek(self, name: str, stored: Session | None = None) -> Session:
@@ -90,7 +97,7 @@ class SessionCache:
             if session.name not in self._unsaved:
                 if self._resting.pop(session.name, None) is not None:
                     self._resting_size -= _size(session)
-                self._unsaved[session.name] = session
+                self._unsaved[session.name], session.lacks_from = session, self._journal.end
                 self.unsaved_size += _size(session)
             self._unpublished.append(session)
         self._touched.append(session)
@@ -103,6 +110,7 @@ class SessionCache:
     def add(self, arrivals: list[Arrival]) -> None:
         """Folds events into touched sessions."""
         self.fold.add(arrivals)
+        self._events_since_saving += len(arrivals)
         if self._recorded is not None and not self._journal.note(
             [(s.name, event, time) for s, event, time in arrivals]
         ):
@@ -128,7 +136,8 @@ class SessionCache:
         delta.duplicates += duplicates
         delta.last_time = last_time
         self._new_sessions = self._old_events = self._old_duplicates = 0
-        self._is_live = len(touched) >= _FEWEST_LIVE_SESSIONS and events <= _MOST_LIVE_EVENTS_EACH * len(touched)
+        is_wide = len(touched) >= _FEWEST_LIVE_SESSIONS and events <= _MOST_LIVE_EVENTS_EACH * len(touched)
+        self._is_live = is_wide or len(self._unsaved) - len(touched) > _MOST_SAVED_IN_A_LULL
         # Freeing a few sessions at a time fragments the heap, which slows all later work. So all are freed after a
         # cut with many events for each, where loading them again costs little by comparison.
         self._may_stay = self.unsaved_size > _CHEAP_TO_LOAD * events
@@ -138,9 +147,8 @@ class SessionCache:
         """Stores the cut's events in place of its sessions, if that is possible and pays. Returns whether it did."""
         if self._recorded is None or self.fold.has_written or not self._is_live or self.unsaved_size > self.room:
             return False
-        self._journal.append(self.fold.corrections.policy, self._recorded, with_slices=with_slices)
         self._make_room()
-        return True
+        return self._journal.append(self.fold.corrections.policy, self._recorded, with_slices=with_slices)
 
     def take_unpublished(self) -> list[Session]:
         """The sessions whose slices are due. Call it after a cut, and always before a checkpoint."""
@@ -149,25 +157,41 @@ class SessionCache:
             session.is_unpublished = False
         return sessions
 
+    def save_oldest(self) -> None:
+        """Saves the sessions whose turn it is. Call it only when the cut's entry is written and its slices are taken.
+
+        A new owner does not fold their events again, so it could not publish what else those have changed.
+        """
+        share = max(_SMALLEST_SHARE, self._events_since_saving / (0.75 * MOST_EVENTS))
+        self._save(max(_FEWEST_LIVE_SESSIONS, ceil(share * len(self._unsaved))), may_stay=True)
+        oldest = next(iter(self._unsaved.values()), None)
+        self._journal.drop_before(self._journal.end - 1 if oldest is None else oldest.lacks_from)
+
     def checkpoint(self) -> None:
-        """Saves the unsaved sessions, and empties the journal."""
-        unsaved, self._unsaved = self._unsaved, {}
-        for name, session in unsaved.items():
-            session.save(self._rows)
-            if self._may_stay:
-                self._resting[name] = session
-                self._resting_size += _size(session)
+        """Saves all unsaved sessions, and empties the journal."""
+        self._save(len(self._unsaved), may_stay=self._may_stay)
         self._journal.clear()
         self.unsaved_size, self.fold.has_written = 0, False
-        self._make_room()
         # With a new `prices` object, each session looks its rates up again, so the journal records all that it needs.
         prices = self.fold.corrections.policy.prices
         self._recorded = RecordedPrices(prices) if self._is_live else None
         self.fold.prices = self._recorded or prices
 
+    def _save(self, count: int, *, may_stay: bool) -> None:
+        for session in list(islice(self._unsaved.values(), count)):
+            del self._unsaved[session.name]
+            self.unsaved_size -= _size(session)
+            session.lacks_from = self._journal.end
+            session.save(self._rows)
+            if may_stay:
+                self._resting[session.name] = session
+                self._resting_size += _size(session)
+        self._events_since_saving = 0
+        self._make_room()
+
     def _make_room(self) -> None:
         """Lets the sessions go that have rested longest. The unsaved ones, which must fit, share the room with them."""
-        while self._resting_size + self.unsaved_size > self.room:
+        while self._resting and self._resting_size + self.unsaved_size > self.room:
             self._resting_size -= _size(self._resting.popitem(last=False)[1])
 
     def recover(self) -> Iterator[None]:
@@ -176,15 +200,22 @@ class SessionCache:
         The journal's sessions and deltas are published, and perhaps its slices and signals.
         """
         policy = self.fold.corrections.policy
-        for entry, then in self._journal.entries():
+        lacks_from: dict[str, int] = {}  # as the rows have it
+        for number, events, then, with_slices in self._journal.entries():
             self.fold.adopt(then)
-            self.fold.add([(self.touch(name), event, time) for name, event, time in entry.events])
+            for name, event, time in events:
+                session = None
+                if name not in lacks_from:
+                    session = load_session(name, self._rows)
+                    lacks_from[name] = session.lacks_from
+                if number >= lacks_from[name]:
+                    self.fold.add_one(self.note_change(self.peek(name, session)), event, time)
             for session in self._touched:
                 session.book_turns()
                 session.published_micro_usd, session.is_touched = session.total.micro_usd, False
             self._touched = []
             self.fold.take_minutes()
-            if entry.with_slices and self.fold.signals:
+            if with_slices and self.fold.signals:
                 self.fold.signals.forget()
             yield
         self.fold.adopt(policy)

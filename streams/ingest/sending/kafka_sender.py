@@ -13,7 +13,8 @@ from streams.errors import Failure, Unavailable
 from streams.kafka import admin
 from streams.kafka.client import TROUBLE, KafkaClient, describe
 from streams.kafka.cluster import Cluster
-from streams.kafka.producer import Outbox, Producer
+from streams.kafka.outbox import Outbox
+from streams.kafka.producer import Producer
 from streams.kafka.topic_ids import topic_ids
 from streams.settings import Settings
 from streams.topics.generation import read_meta

@@ -8,9 +8,11 @@ from aiokafka import TopicPartition
 from stats.times import DAY, epoch_ms
 from streams.clock import clock
 from streams.kafka import admin
+from streams.kafka.batch import Batch
 from streams.kafka.client import KafkaClient
-from streams.kafka.producer import Outbox, Producer
-from streams.kafka.reader import END, START, Batch, log_offset, read
+from streams.kafka.outbox import Outbox
+from streams.kafka.producer import Producer
+from streams.kafka.reader import END, START, log_offset, read
 from streams.records import AlertRecord
 from streams.serve.notify.deliveries import Deliveries, Entry, firing_entry
 from streams.serve.read_model.queries.alert_labels import named_alert, relabelled_alert

@@ -8,7 +8,7 @@ import msgspec
 from stats.rows import encode
 from stats.times import moment
 from streams.clock import clock
-from streams.kafka.reader import Batch, Record
+from streams.kafka.batch import Batch, Record
 from streams.records import AlertRecord
 from streams.serve.notify.told_spikes import RENAMED_KINDS, ToldSpike, ToldSpikes
 from streams.serve.read_model.readable import read_alert, readable

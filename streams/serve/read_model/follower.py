@@ -11,9 +11,10 @@ from aiokafka import TopicPartition
 
 from streams.errors import Failure
 from streams.folders import data_folder
+from streams.kafka.batch import Batch
 from streams.kafka.client import TROUBLE, KafkaClient, describe
 from streams.kafka.cluster import Cluster
-from streams.kafka.reader import END, START, Batch, DamagedLog, PartitionReader, log_offset
+from streams.kafka.reader import END, START, DamagedLog, PartitionReader, log_offset
 from streams.records import AlertRecord, FleetRecord, SessionRecord
 from streams.retrying import Backoff, OutageLog
 from streams.serve.read_model.relabel import Labelling, relabelled_session

@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from streams.kafka.reader import Record
+from streams.kafka.batch import Record
 from streams.records import FLEET_KEY
 from streams.serve.read_model.unpacking import Output, Place, checked, newest_first
 

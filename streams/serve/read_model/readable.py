@@ -9,7 +9,7 @@ import msgspec
 
 from stats.tally.wording import counted
 from stats.times import epoch_ms
-from streams.kafka.reader import Record
+from streams.kafka.batch import Record
 from streams.records import AlertRecord
 
 Content = TypeVar("Content")

@@ -17,7 +17,7 @@ import duckdb
 
 from streams.errors import Failure
 from streams.folders import claim_folder
-from streams.kafka.reader import Batch
+from streams.kafka.batch import Batch
 from streams.serve.read_model import label_sets, rollups
 from streams.serve.read_model.database import Database
 from streams.serve.read_model.held import Held, News

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from stats.rows import encode
 from stats.structs import output_struct
-from streams.kafka.reader import Record
+from streams.kafka.batch import Record
 from streams.records import FLEET_KEY, FleetRecord, MinuteRecord, RejectRecord, SessionRecord, SliceRecord
 from streams.serve.read_model.readable import read_alert, readable
 

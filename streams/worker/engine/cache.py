@@ -223,7 +223,8 @@ def _options(partitions: int) -> Options:
     options.set_target_file_size_base(16 * _MB)  # a larger file's filter would not fit its shard of the block cache
     options.set_memtable_prefix_bloom_ratio(0.05)
     options.set_memtable_whole_key_filtering(True)
-    options.set_compression_type(DBCompressionType.lz4())
+    # Most of what is flushed is the journal, which is dropped before it reaches the next level.
+    options.set_compression_per_level([DBCompressionType.none(), DBCompressionType.lz4()])
     options.set_max_open_files(128)
     options.set_keep_log_file_num(2)
     options.set_manifest_preallocation_size(0)

@@ -11,9 +11,10 @@ from aiokafka import TopicPartition
 
 from stats.rows import key_prefix, row_key
 from streams.errors import Failure
+from streams.kafka.batch import Batch, Record
 from streams.kafka.client import REQUEST_SECONDS, KafkaClient
-from streams.kafka.producer import Queue
-from streams.kafka.reader import Batch, Record, read
+from streams.kafka.outbox import Queue
+from streams.kafka.reader import read
 from streams.worker.engine.cache import PartitionStore
 
 log = logging.getLogger(__name__)

@@ -22,9 +22,11 @@ from aiokafka import TopicPartition, errors
 from msgspec.structs import replace
 
 from stats.rows import encode
+from streams.kafka.batch import Batch, Record
 from streams.kafka.client import KafkaClient
-from streams.kafka.producer import Outbox, Producer
-from streams.kafka.reader import START, Batch, DamagedLog, PartitionReader, Record, log_offset, read
+from streams.kafka.outbox import Outbox
+from streams.kafka.producer import Producer
+from streams.kafka.reader import START, DamagedLog, PartitionReader, log_offset, next_tick, read
 from streams.topics.generation import read_meta
 from streams.worker.engine.cache import PartitionStore
 from streams.worker.engine.changelog import FORMAT, MARKER_KEY, TableRows, restore
@@ -96,6 +98,7 @@ class Ownership:
         self._stage: Stage | None = None
         self._cursors: dict[TopicPartition, Cursor] = {}
         self._log_ends: dict[TopicPartition, int] = {}
+        self._taken_at: dict[TopicPartition, float] = {}  # when each source's last batch was folded
         self._is_reading = False  # whether the reader follows the cursors
         self._moved = False  # whether there is anything to commit
         self._chunks = 0  # folded since the last cut
@@ -178,6 +181,7 @@ class Ownership:
             else:
                 if batch.end > self._cursors[source].offset:
                     self._move(source, replace(self._cursors[source], offset=batch.end))
+                self._taken_at[source] = time.monotonic()
                 self._wake.set()
                 return
 
@@ -186,7 +190,7 @@ class Ownership:
         last, folded = None, 0
         with self._table.at(self._rows):
             for block in blocks:
-                folded += stage.fold(source.topic, self._ledger.without_serial(source, block), self._outbox)
+                folded += stage.fold(source.topic, self._ledger.without_serials(source, block), self._outbox)
                 last = block[-1]
                 if folded >= _CHUNK:
                     break
@@ -294,6 +298,8 @@ class Ownership:
             self._ledger.cut(outbox)
             self._rows.cut(outbox.to(*self._changelog))
             self._room.set()
+            for source in self._sources:
+                self._reader.pace(source, stage.commit_gap())
         is_whole, applied = stage.is_whole(), None if stage.is_correcting() else self._job.policy.current.revision
 
         if outbox is not None:
@@ -319,8 +325,8 @@ class Ownership:
                 continue
             pause = None if self._moved or behind else self._step(stage)
             if self._moved:
-                gap = _BACKLOG_GAP if behind else stage.commit_gap()
-                if (wait := began + gap - time.monotonic()) <= 0:
+                due = began + _BACKLOG_GAP if behind else self._commit_time(began, stage.commit_gap())
+                if (wait := due - time.monotonic()) <= 0:
                     return
             elif wait <= 0:
                 self._listener.on_idle()
@@ -328,6 +334,15 @@ class Ownership:
                 async with asyncio.timeout(min(wait, pause or wait) if wait > 0 else pause):
                     await self._wake.wait()
         raise self._error or AssertionError
+
+    def _commit_time(self, began: float, gap: float) -> float:
+        """The reader fetches at each tick, and the commit follows while the sessions are in the processor's cache.
+
+        It waits a while for each source that has lately had records, which would otherwise miss it by a moment.
+        """
+        tick = next_tick(began, gap)
+        is_awaited = any(tick - gap <= taken < tick for taken in self._taken_at.values())
+        return tick + gap / 2 if is_awaited else tick
 
     async def _correct(self, stage: Stage) -> None:
         """One step, after which other partitions and new records get the event loop."""

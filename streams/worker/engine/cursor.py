@@ -7,9 +7,10 @@ from msgspec import Struct, json
 from xxhash import xxh3_64_intdigest
 
 from stats.rows import Rows, row_key
+from streams.kafka.batch import Record
 from streams.kafka.client import KafkaClient
 from streams.kafka.holes import hole_at
-from streams.kafka.reader import END, START, DamagedLog, Record, log_offset, read
+from streams.kafka.reader import END, START, DamagedLog, log_offset, read
 
 CURSORS_KEY = row_key("cursors")
 

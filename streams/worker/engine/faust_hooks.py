@@ -16,8 +16,8 @@ from faust.types import TP
 from faust.types.tuples import ConsumerMessage
 
 from stats.rows import Rows
+from streams.kafka.batch import Batch
 from streams.kafka.client import TROUBLE
-from streams.kafka.reader import Batch
 from streams.kafka.topic import Topic
 from streams.tasks import stop
 from streams.worker.engine.group.assignor import Assignor

@@ -17,9 +17,10 @@ from msgspec import Struct
 
 from stats.rows import Rows, encode, row_key
 from streams.errors import Damaged
+from streams.kafka.batch import Record
 from streams.kafka.client import KafkaClient
-from streams.kafka.producer import Outbox
-from streams.kafka.reader import END, Record, log_offsets
+from streams.kafka.outbox import Outbox
+from streams.kafka.reader import END, log_offsets
 from streams.topics.names import Topics
 from streams.worker.engine.cursor import LogLost
 
@@ -72,11 +73,15 @@ class Ledger:
             outbox.to(*queue).add(SERIAL_KEY, encode(_Serial(self._changelog.partition, serial, serial)))
         return outbox if self._sent else None
 
-    def without_serial(self, source: TopicPartition, block: list[Record]) -> list[Record]:
-        """A serial is the last record of its batch, and so of its block."""
-        if source.topic not in self._queues or block[-1].key != SERIAL_KEY:
+    def without_serials(self, source: TopicPartition, block: list[Record]) -> list[Record]:
+        if source.topic not in self._queues:
             return block
-        serial = _decode_serial(block[-1].value or b"")
+        for record in block:
+            if record.key == SERIAL_KEY:
+                self._hear(source, _decode_serial(record.value or b""))
+        return [record for record in block if record.key != SERIAL_KEY]
+
+    def _hear(self, source: TopicPartition, serial: _Serial) -> None:
         if serial.before > (heard := self._heard.get(serial.writer, 0)):
             self._on_loss(LogLost(source, f"has lost records that partition {serial.writer} sent"))
         elif serial.before < heard:
@@ -84,7 +89,6 @@ class Ledger:
                 LogLost(TopicPartition(self._topics.sessions.name, serial.writer), "has lost its newest rows")
             )
         self._heard[serial.writer] = serial.after
-        return block[:-1]
 
     def cut(self, outbox: Outbox) -> None:
         """Call this when the outbox has all of a commit's outputs."""

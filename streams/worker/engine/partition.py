@@ -8,9 +8,10 @@ from aiokafka import TopicPartition, errors
 from msgspec.structs import replace
 
 from streams.errors import Damaged, Failure
+from streams.kafka.batch import Batch
 from streams.kafka.client import TROUBLE, KafkaClient, describe
 from streams.kafka.cluster import Cluster
-from streams.kafka.reader import Batch, DamagedLog, PartitionReader
+from streams.kafka.reader import DamagedLog, PartitionReader
 from streams.retrying import Backoff
 from streams.topics.progress import NO_REVISION, Applied
 from streams.worker.engine.cache import CacheDamaged, RowCache

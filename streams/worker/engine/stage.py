@@ -10,9 +10,9 @@ from weakref import WeakSet
 from stats.events.decoder import Event
 from stats.rows import Rows
 from stats.sessions.corrections.policy import Policy
+from streams.kafka.batch import Batch, Record
 from streams.kafka.client import KafkaClient
-from streams.kafka.producer import Outbox
-from streams.kafka.reader import Batch, Record
+from streams.kafka.outbox import Outbox
 from streams.topics.generation import Meta
 from streams.topics.names import Topics
 from streams.worker.health.status import Counts

@@ -8,7 +8,7 @@ from typing import NamedTuple, NoReturn
 from stats.events.decoder import Event
 from stats.rows import Rows
 from streams.errors import WrongCall
-from streams.kafka.producer import Outbox
+from streams.kafka.outbox import Outbox
 
 
 class Delivery(NamedTuple):

@@ -13,7 +13,7 @@ from stats.rows import Rows
 from streams.errors import Failure, WrongCall
 from streams.kafka import admin
 from streams.kafka.client import KafkaClient
-from streams.kafka.producer import Outbox
+from streams.kafka.outbox import Outbox
 from streams.kafka.topic import Topic
 from streams.worker.engine.cache import CacheDamaged
 from streams.worker.extension.agents import AddedAgent, CountedEvents

@@ -4,7 +4,7 @@ import pytest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 
-from streams.kafka.reader import Batch
+from streams.kafka.batch import Batch
 
 
 def fetched(count, value, headers=()):

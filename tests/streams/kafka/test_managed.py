@@ -15,7 +15,8 @@ from streams.errors import Failure
 from streams.kafka import admin, client, producer
 from streams.kafka.client import KafkaClient, describe
 from streams.kafka.cluster import Cluster
-from streams.kafka.producer import Outbox, Producer
+from streams.kafka.outbox import Outbox
+from streams.kafka.producer import Producer
 from streams.kafka.reader import read
 from streams.kafka.topic import Topic
 from streams.settings import Settings

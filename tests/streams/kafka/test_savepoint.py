@@ -5,7 +5,7 @@ from aiokafka.record.memory_records import MemoryRecords
 
 from streams.kafka.embedded import savepoint
 from streams.kafka.embedded.savepoint import LogEnd, Savepoint
-from streams.kafka.producer import Queue
+from streams.kafka.outbox import Queue
 
 
 def make_log(folder, name, *starts):

@@ -12,7 +12,8 @@ from streams.errors import Failure
 from streams.kafka import admin
 from streams.kafka.client import KafkaClient
 from streams.kafka.cluster import Cluster
-from streams.kafka.producer import Outbox, Producer
+from streams.kafka.outbox import Outbox
+from streams.kafka.producer import Producer
 from streams.topics import recount
 from streams.topics.generation import read_meta
 from tests.support import naive

@@ -11,7 +11,7 @@ import pytest
 from stats.events.decoder import convert_event
 from stats.rows import MemoryRows
 from streams.errors import Failure
-from streams.kafka.producer import Outbox
+from streams.kafka.outbox import Outbox
 from streams.worker.engine.faust_hooks import App
 from streams.worker.extension import Extension
 from tests.support import ROOT

@@ -13,7 +13,7 @@ from tests.trial.mutations import around
 
 def without_serials(_folder):
     """The serials in the queues are passed over."""
-    around(Ledger, "without_serial")(lambda _, __, ___, block: [one for one in block if one.key != SERIAL_KEY])
+    around(Ledger, "without_serials")(lambda _, __, ___, block: [one for one in block if one.key != SERIAL_KEY])
     without_audit(_folder)  # which would find it too, but only after the wrong total was shown
 
 

@@ -6,8 +6,10 @@ import pytest
 
 from stats.alerts.alerting import Alerting
 from stats.prices import PriceList
-from stats.rows import row_key
+from stats.rows import key_prefix
 from stats.sessions.corrections.policy import Policy
+from stats.sessions.partition import journal, session_cache
+from stats.sessions.partition.journal import Journal
 from streams.worker import session_stage
 from tests.support import fleet_sample, naive
 from tests.support.events import call, result, turn
@@ -20,12 +22,14 @@ def every_cut_is_live(monkeypatch):
 
 
 def journal_length(run):
-    return int(run.rows[0].get(row_key("journal"), 0))
+    journal = Journal(run.rows[0])
+    return journal.end - journal.start
 
 
 @pytest.mark.parametrize("threshold", [1, 512])
 @pytest.mark.parametrize("seed", range(6))
 def test_crashes_between_checkpoints_end_equal_to_the_naive_count(seed, threshold, monkeypatch):
+    monkeypatch.setattr(journal, "_MOST_ENTRIES", 32)  # so that their rows are used again
     monkeypatch.setattr("stats.sessions.session.RECENT_IDS", threshold)
     monkeypatch.setattr("stats.sessions.session.RECENT_UNPAIRED", threshold)
     rng, events = random.Random(seed), fleet_sample.sample(seed, sessions=6, long_sessions=0, forks=0)
@@ -60,6 +64,55 @@ def test_the_journal_is_folded_again_at_its_own_prices():
     assert run.sessions["s"].stats["cost"] == run.total.stats["cost"] == {"micro_usd": 1000, "unpriced_turns": 0}
 
 
+def steady_traffic(run, sessions, commits):
+    """Each commit has a turn of every session. Returns the most sessions that one saved, and the longest journal."""
+    saved = longest = 0
+    for _ in range(commits):
+        before = dict(run.rows[0].scan(key_prefix("session")))
+        run.fold([turn(100, session=f"s{number}", model="m", time=NOW) for number in range(sessions)])
+        run.cut()
+        run.now += 4000
+        changed = sum(before.get(key, row) != row for key, row in run.rows[0].scan(key_prefix("session")))
+        saved, longest = max(saved, changed), max(longest, journal_length(run))
+    return saved, longest
+
+
+def test_sessions_are_saved_a_few_at_a_time_and_the_journal_stays_short():
+    run = Stages(room=10**9)
+    assert steady_traffic(run, sessions=32, commits=50) == (2, 15)
+    kept = [row for _, row in run.rows[0].scan(key_prefix("journal")) if b"s31" in row]
+    assert len(kept) == 15
+
+
+def test_more_are_saved_at_a_time_when_the_journal_would_fill_up(monkeypatch):
+    monkeypatch.setattr(session_cache, "MOST_EVENTS", 32 * 8)
+    assert steady_traffic(Stages(room=10**9), sessions=32, commits=30) == (6, 5)
+
+
+@pytest.mark.parametrize("sessions", [1, 32])
+def test_a_new_owner_folds_only_what_each_row_lacks_at_rates_that_dropped_entries_looked_up(sessions):
+    run = Stages(room=10**9, prices=PriceList.from_toml("[models.m]\ninput = 1\noutput = 0", defaults=False))
+    steady_traffic(run, sessions, commits=20)
+    run.fold([turn(100, session=f"s{number}", model="m", time=NOW) for number in range(sessions)])
+    run.now -= 3999
+    run.cut()
+    assert Journal(run.rows[0]).start > 1
+    run.restart()
+    run.send([turn(100, session=f"s{number}", model="m", time=NOW) for number in range(sessions)])
+    assert {(each.stats["turns"], each.stats["cost"]["micro_usd"]) for each in run.sessions.values()} == {(22, 2200)}
+
+
+def test_a_lull_publishes_the_slices_and_does_not_save_all_sessions_at_once(monkeypatch):
+    monkeypatch.setattr(session_cache, "_MOST_SAVED_IN_A_LULL", 10)
+    run = Stages(room=10**9)
+    for _ in range(2):
+        run.fold([turn(session=f"s{number}") for number in range(32)])
+        run.cut()
+    run.cut()
+    assert [held["stats"]["turns"] for held in run.slices] == [2] * 32
+    assert len(run.stages[0]._cache.in_use()) == 30
+
+
 def test_the_journal_holds_no_content():
     run = Stages(room=10**9)
     for _ in range(2):
@@ -86,7 +139,7 @@ def test_alerting_hears_of_each_result_once_though_slices_go_out_between_checkpo
         run.cut()
         run.now += 1500
         if number == crash_after:
-            assert journal_length(run) == number - 1
+            assert Journal(run.rows[0]).end == number - 1
             run.restart()
     run.drain()
     assert sum(counts.numbers[0] for counts in heard if counts.kind == "tool") == 9

@@ -18,7 +18,8 @@ from stats.times import DAY
 from streams.kafka import admin
 from streams.kafka.client import KafkaClient
 from streams.kafka.cluster import Cluster
-from streams.kafka.producer import Outbox, Producer
+from streams.kafka.outbox import Outbox
+from streams.kafka.producer import Producer
 from streams.records import AlertRecord
 from streams.serve.api.queries import empty_fleet
 from streams.serve.notify import alert_delivery, alert_log, budget_checker, messages, recounted

@@ -9,7 +9,7 @@ import duckdb
 import pytest
 
 from streams.errors import Failure
-from streams.kafka.reader import Batch
+from streams.kafka.batch import Batch
 from streams.serve.api.queries import empty_fleet
 from streams.serve.read_model import held, tables
 from streams.serve.read_model.schemas import NotReady

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from streams.kafka.reader import Batch
+from streams.kafka.batch import Batch
 from streams.serve.read_model.store import Store
 from tests.support.stored_outputs import Fetched, session_record, stats, usage_slice
 from tests.support.unreadable_records import ALERT, BAD_ALERTS, RUBBISH, WHEN
