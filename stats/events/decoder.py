@@ -16,6 +16,8 @@ from stats.times import SMALLEST_MS, epoch_ms
 decode_checked: Final[Callable[[bytes], Event]] = msgspec.json.Decoder(Received).decode
 """Decodes what `encode_event` wrote, which needs no further checks."""
 decode_checked_lines: Callable[[bytes], list[Event]] = msgspec.json.Decoder(Received).decode_lines
+encode_decoded_lines: Final[Callable[[list[Event]], bytes]] = msgspec.json.Encoder().encode_lines
+"""Only for events that were decoded here, which hold no content."""
 
 _encode: Final = msgspec.json.Encoder().encode
 _SHALLOW: Final = 2 * DEEPEST_JSON  # a level takes two bytes at the least
@@ -143,6 +145,7 @@ def _judged_record(raw: bytes) -> Event | Rejected:
     # A byte that is not UTF-8 was read as half a surrogate pair, which counts as three.
     if event.output and (mended := raw.decode(errors="surrogateescape").encode(errors="replace")) != raw:
         event.output = _loads(mended)["output"]
+    event.content = [block for block in event.content or () if block.type == "tool_call"] or None
     return drop_output(event)
 
 

@@ -234,9 +234,10 @@ class Fold:
             held = session.slice_for(start, model, labels, terms, price, self.corrections.policy.revision, self.rows)
             session.pending = pending = PendingTurns(key, held, terms, self.minute, self.period)
         pending.minute, pending.period = self.minute, self.period
-        # The next event skips this method if it is spelled alike. After a late event it must not, since it may be
-        # the one to set the session's model.
-        pending.labels = labels if is_latest and is_turn else None
+        # The next event skips this method if it is spelled alike. After a late event of another model it must not,
+        # since it may be the one to set the session's model.
+        is_current = is_latest or (model == session.model and provider == session.provider)
+        pending.labels = labels if is_current and is_turn else None
         pending.named, pending.named_provider, pending.tier = event.model, event.provider, event.tier
         pending.region, pending.source = event.region, event.source
         return pending

@@ -5,7 +5,7 @@ A record holds many of them, one on each line, without content and with their se
 
 from typing import Final
 
-from stats.events.decoder import Event, encode_event
+from stats.events.decoder import Event, encode_decoded_lines
 from streams.kafka.outbox import Outbox
 from streams.topics.homes import id_home, session_home
 
@@ -14,11 +14,13 @@ _RECORD_BYTES: Final = 64_000
 
 
 class Forwarder:
-    """Gathers one partition's forwards until its next commit. Each method returns whether the event has left."""
+    """Gathers one partition's forwards until its next commit. Each `sent_to` returns whether the event has left."""
 
     def __init__(self, topic: str, partition: int, partitions: int) -> None:
         self._topic, self._partition, self._partitions = topic, partition, partitions
-        self._lines: list[dict[bytes | None, list[bytes]]] = [{} for _ in range(partitions)]  # by home and key
+        # Both are by home and key.
+        self._events: list[dict[bytes | None, list[Event]]] = [{} for _ in range(partitions)]
+        self._records: dict[tuple[int, bytes | None], list[bytes]] = {}
 
     def sent_to_id(self, event: Event, session: str, time: int, key: bytes | None = None) -> bool:
         return self._sent(event, session, time, key, id_home(event.id or "", self._partitions))
@@ -30,19 +32,26 @@ class Forwarder:
         if home == self._partition:
             return False
         event.session, event.time = session, time
-        if (lines := self._lines[home].get(key)) is None:
-            lines = self._lines[home][key] = []
-        lines.append(encode_event(event))
+        if (events := self._events[home].get(key)) is None:
+            events = self._events[home][key] = []
+        events.append(event)
         return True
 
-    def cut(self, outbox: Outbox) -> None:
-        for home, by_key in enumerate(self._lines):
-            for key, lines in by_key.items():
-                queue, start, size = outbox.to(self._topic, home), 0, 0
-                for end, line in enumerate(lines):
-                    if size and size + len(line) > _RECORD_BYTES:
-                        queue.add(key, b"\n".join(lines[start:end]))
-                        start, size = end, 0
-                    size += len(line)
-                queue.add(key, b"\n".join(lines[start:]))
+    def pack(self) -> None:
+        """Encodes the events so far. Call it after each block, while they are in the processor's cache."""
+        for home, by_key in enumerate(self._events):
+            for key, events in by_key.items():
+                records, text = self._records.setdefault((home, key), []), encode_decoded_lines(events)
+                for lines in [text] if len(text) <= _RECORD_BYTES else text.splitlines(keepends=True):
+                    if records and len(records[-1]) + len(lines) <= _RECORD_BYTES:
+                        records[-1] += lines
+                    else:
+                        records.append(lines)
             by_key.clear()
+
+    def cut(self, outbox: Outbox) -> None:
+        self.pack()
+        for (home, key), records in self._records.items():
+            for record in records:
+                outbox.to(self._topic, home).add(key, record)
+        self._records = {}

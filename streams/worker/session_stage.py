@@ -95,6 +95,7 @@ class SessionStage(Stage):
             taken = sum(self._fold_forwards(record, strays) for record in records)
         for record, event in strays:
             self._set_aside(topic, record, event, outbox)
+        self._forwarder.pack()
         return taken
 
     def _fold_forwards(self, record: Record, strays: list[Stray]) -> int:

@@ -14,11 +14,12 @@ from pathlib import Path
 import httpx
 import psutil
 
+import streams
 from tests.benchmarks.transcripts import write_history
 from tests.support.ports import free_port
 from tests.support.processes import Running, eventually
 
-OWN = Path(__file__).parents[2]
+OWN = Path(streams.__file__).parents[1]  # which may be the compiled product
 
 
 def calls_in(history):

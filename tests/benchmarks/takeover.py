@@ -25,7 +25,7 @@ from streams.kafka import producer
 from streams.kafka.client import KafkaClient
 from streams.kafka.cluster import Cluster
 from streams.topics.homes import session_home
-from streams.worker.engine.changelog import TableRows
+from streams.worker.engine.table_rows import TableRows
 from tests.benchmarks.bench import Bench, broker, peak_megabytes
 from tests.support.events import turn
 from tests.support.ports import free_port

@@ -1,8 +1,6 @@
-"""One partition of a table: its rows as they change, and their form in the changelog."""
+"""A table's rows in its changelog, and how they are read from there into a cache."""
 
 import bisect
-import heapq
-import itertools
 import logging
 from collections.abc import Iterable, Iterator
 
@@ -13,7 +11,6 @@ from stats.rows import key_prefix, row_key
 from streams.errors import Failure
 from streams.kafka.batch import Batch, Record
 from streams.kafka.client import REQUEST_SECONDS, KafkaClient
-from streams.kafka.outbox import Queue
 from streams.kafka.reader import read
 from streams.worker.engine.cache import PartitionStore
 
@@ -23,58 +20,9 @@ FORMAT = b"2"  # the first byte of every row and delta
 _READABLE = (b"1", FORMAT)  # format 2 only adds fields to the end of arrays
 MARKER_KEY = row_key("opened")
 
-_BUNDLES_KEY = row_key("bundles")
 _BUNDLE_KEY = key_prefix("bundle")
-_BUNDLE_ENTRIES = 2_000  # an entry is a few kilobytes at the most
 _OVERLAP = 6  # offsets
 _decode_bundle = msgspec.msgpack.Decoder(dict[bytes, bytes]).decode
-
-
-class TableRows:
-    """One partition's rows. Reads see the writes since the last cut, then those being committed, then the cache."""
-
-    def __init__(self, store: PartitionStore) -> None:
-        self._store = store
-        self._written: dict[bytes, bytes] = {}
-        self._sealed: dict[bytes, bytes] = {}
-        self._committing: dict[bytes, bytes] = {}
-        self._committing_keys: list[bytes] | None = None  # in order, once a scan has needed them
-
-    def get(self, key: bytes) -> bytes | None:
-        return self._sealed.get(key) or self._written.get(key) or self._committing.get(key) or self._store.get(key)
-
-    def __setitem__(self, key: bytes, value: bytes) -> None:
-        self._written[key] = value
-
-    def seal(self, key: bytes, value: bytes) -> None:
-        self._sealed[key] = value
-
-    def scan(self, prefix: bytes, after: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
-        if self._committing_keys is None:
-            self._committing_keys = sorted(self._committing)
-        keys, start = self._committing_keys, max(prefix, after + b"\0")
-        span = keys[bisect.bisect_left(keys, start) : bisect.bisect_left(keys, prefix + b"\xff")]
-        newer = {key: self._committing[key] for key in span}
-        newer |= {key: value for key, value in self._written.items() if key.startswith(prefix) and key >= start}
-        stored = self._store.scan(prefix, start)
-        return heapq.merge(sorted(newer.items()), (row for row in stored if row[0] not in newer)) if newer else stored
-
-    def cut(self, changelog: Queue) -> None:
-        """Sealed entries go in bundles. Each has a key of its own, so compaction keeps them all, in order."""
-        if self._sealed:
-            entries, number = iter(self._sealed.items()), int(self.get(_BUNDLES_KEY) or 0)
-            while bundle := dict(itertools.islice(entries, _BUNDLE_ENTRIES)):
-                changelog.add(row_key("bundle", number), FORMAT + msgspec.msgpack.encode(bundle))
-                number += 1
-            self._written[_BUNDLES_KEY] = b"%d" % number
-        for key, value in self._written.items():
-            changelog.add(key, FORMAT + value)
-        self._committing, self._written, self._sealed = self._written | self._sealed, {}, {}
-        self._committing_keys = None
-
-    def committed(self, offset: int) -> None:
-        self._store.write(self._committing.items(), offset)
-        self._committing, self._committing_keys = {}, None
 
 
 async def restore(client: KafkaClient, changelog: TopicPartition, store: PartitionStore, end: int) -> None:

@@ -29,10 +29,11 @@ from streams.kafka.producer import Producer
 from streams.kafka.reader import START, DamagedLog, PartitionReader, log_offset, next_tick, read
 from streams.topics.generation import read_meta
 from streams.worker.engine.cache import PartitionStore
-from streams.worker.engine.changelog import FORMAT, MARKER_KEY, TableRows, restore
+from streams.worker.engine.changelog import FORMAT, MARKER_KEY, restore
 from streams.worker.engine.cursor import CURSORS_KEY, Cursor, Gap, LogLost, check_log, saved_cursors
 from streams.worker.engine.ledger import Ledger
 from streams.worker.engine.stage import Job, Stage, StagedTable
+from streams.worker.engine.table_rows import TableRows
 from streams.worker.health.status import Counts
 from streams.worker.rejects import reject
 
