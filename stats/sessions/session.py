@@ -5,6 +5,7 @@ from operator import attrgetter
 from sys import intern
 from typing import Final
 
+from mypy_extensions import mypyc_attr
 from xxhash import xxh3_64_intdigest
 
 from stats.events.decoder import Event
@@ -30,6 +31,7 @@ BOOKING_STEP: Final = LARGEST_COUNT + 1
 _NOTHING: Final = Tally()
 
 
+@mypyc_attr(acyclic=True)
 class NewCall:
     """A call that has had no result yet, with the counts that the result will be added to."""
 
@@ -37,6 +39,7 @@ class NewCall:
         self.tool, self.slice_id, self.in_slice, self.in_session = tool, slice_id, in_slice, in_session
 
 
+@mypyc_attr(acyclic=True)
 class Session:
     """A session in memory: the fields of its row, and the working state that the fold derives from them."""
 

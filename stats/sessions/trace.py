@@ -6,11 +6,14 @@ A trace is the same for any order of its turns, and `stats/explain/` does the co
 
 from typing import Final
 
+from mypy_extensions import mypyc_attr
+
 STEP: Final = 180_000  # milliseconds. A trace keeps the smallest and the largest prompt of each step
 SHORTEST_COLD: Final = 5_000  # a turn is cold if its prompt has this many tokens, and under half came from the cache
 _SINGLE_COLD: Final = 4  # the first cold turns are kept one by one, and the rest as one sum
 
 
+@mypyc_attr(acyclic=True)
 class Trace:
     """At most 10 prompts and 5 entries for cold turns. Each `at` is in milliseconds from the start of the slice."""
 

@@ -6,6 +6,8 @@ add up to the rise for all of the turns.
 
 from typing import Any
 
+from mypy_extensions import mypyc_attr
+
 from stats.events.decoder import Event
 from stats.prices.rates import PARTS_PER_MICRO_USD
 from stats.sessions.minute_delta import MinuteDelta
@@ -15,6 +17,7 @@ from stats.sessions.slices import LOG, Slice, Terms
 from stats.tally.tally import Tally
 
 
+@mypyc_attr(acyclic=True)
 class PendingTurns(Tally):
     """Turns that are summed, and that are in no other tally until `book` prices them."""
 

@@ -3,12 +3,14 @@
 from typing import Any
 
 import msgspec
+from mypy_extensions import mypyc_attr
 
 from stats.rows import Rows, encode, sealed_key
 
 Entry = Any  # a tuple, or the list that JSON makes of it
 
 
+@mypyc_attr(acyclic=True)
 class Unpaired:
     """For each call id, a queue of entries. Those that are sealed are older than those that are recent.
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from sys import intern
 from typing import Any, Final
 
+from mypy_extensions import mypyc_attr
+
 from stats.structs import output_struct
 from stats.tally.fields import COUNTERS, Cost, ToolStat
 from stats.tally.figures import SessionStats
@@ -24,6 +26,7 @@ _Cost: Final = output_struct(Cost)
 _Tool: Final[Callable[[str, int, int, int], ToolStat]] = output_struct(ToolStat)
 
 
+@mypyc_attr(acyclic=True)
 class ToolCounts:
     """One tool's part of a tally."""
 
@@ -51,6 +54,7 @@ class ToolCounts:
         return f"ToolCounts{self.row()}"
 
 
+@mypyc_attr(acyclic=True)
 class Tally:
     """The counters, the money and the tools of any part of the usage.
 

@@ -8,7 +8,7 @@ from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBat
 
 from streams.clock import clock
 
-_BATCH_BYTES: Final = 1 << 19  # well below the 1 MB that a topic takes by default
+_BATCH_BYTES: Final = 900_000  # before compression; below the 1 MB that a topic takes by default
 
 
 class Queue:

@@ -27,7 +27,7 @@ START, END = -2, -1
 _READ_COMMITTED = 1
 _WAIT_MS = 500
 _USUAL_GAP = 0.025  # between fetches when caught up, or a trickle of events would cost a fetch each
-_SHORTEST_WAIT = 0.1  # a fetch that could wait no longer for records is not worth its cost
+_SHORTEST_WAIT = 0.125  # a fetch that could wait no longer for records is not worth its cost
 _TIMER_ERROR = 0.002
 _THROTTLED_SECONDS = 60
 _LEADERS_SECONDS = 3  # a deposed leader reports no error: it only has nothing new
@@ -52,7 +52,7 @@ def next_tick(after: float, gap: float) -> float:
 class PartitionReader:
     """Follows partitions, with one fetch under way at each leader.
 
-    A partition that has given its newest records rests until its next tick, and one fetch then serves many.
+    After a fetch that has brought records, each partition that is caught up rests until its next tick.
     """
 
     def __init__(self, client: KafkaClient) -> None:
@@ -60,7 +60,7 @@ class PartitionReader:
         self._positions: dict[TopicPartition, int] = {}
         self._fetches: dict[Address, asyncio.Task[None]] = {}
         self._gaps: dict[TopicPartition, float] = {}
-        self._due: dict[TopicPartition, float] = {}  # a partition that had no records is idle, and is not in here
+        self._due: dict[TopicPartition, float] = {}  # those of a fetch that brought nothing are idle, and not in here
         self._fetched: dict[TopicPartition, Batch | Exception] = {}
         self._news = asyncio.Event()
         self._refresh: asyncio.Task[None] | None = None
@@ -128,6 +128,7 @@ class PartitionReader:
         except Exception as error:
             answers = dict.fromkeys(offsets, error)
         now = time.monotonic() + _TIMER_ERROR
+        has_news = any(isinstance(answer, Batch) and answer.end > answer.start for answer in answers.values())
         for partition, answer in answers.items():
             if self._positions.get(partition) != offsets[partition] or partition in self._fetched:
                 continue
@@ -136,7 +137,7 @@ class PartitionReader:
                 continue
             if answer.end < answer.log_end:
                 self._due[partition] = 0
-            elif answer.end > answer.start:
+            elif has_news:
                 self._due[partition] = next_tick(now, self._gaps.get(partition, _USUAL_GAP))
             else:
                 self._due.pop(partition, None)

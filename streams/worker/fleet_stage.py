@@ -21,7 +21,7 @@ from streams.kafka.outbox import Outbox
 from streams.printable import printable
 from streams.records import FLEET_KEY, FLEET_PARTITION, AlertRecord, FleetRecord, MinuteRecord
 from streams.worker.engine.changelog import unwrap
-from streams.worker.engine.stage import Job, Stage
+from streams.worker.engine.stage import TICK, Job, Stage
 from streams.worker.health.status import Counts
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ class FleetStage(Stage):
         return len(records)
 
     def commit_gap(self) -> float:
-        return 0.1
+        return TICK if self._job.meta.partitions > 1 else TICK / 5  # a lone partition sends few deltas
 
     def next_step(self) -> float | None:
         return STEP / 1000 if self._alerting.is_open else None

@@ -49,9 +49,11 @@ class Forwarder:
                         records.append(lines)
             by_key.clear()
 
-    def cut(self, outbox: Outbox) -> None:
+    def cut(self, outbox: Outbox) -> bool:
+        """Returns whether it had any."""
         self.pack()
-        for (home, key), records in self._records.items():
+        gathered, self._records = self._records, {}
+        for (home, key), records in gathered.items():
             for record in records:
                 outbox.to(self._topic, home).add(key, record)
-        self._records = {}
+        return bool(gathered)

@@ -20,7 +20,7 @@ from streams.kafka.batch import Batch, Record
 from streams.kafka.outbox import Outbox
 from streams.outputs import publish_sessions, publish_slices
 from streams.worker.engine.changelog import FORMAT
-from streams.worker.engine.stage import Job, Stage
+from streams.worker.engine.stage import TICK, Job, Stage
 from streams.worker.forwards import CLAIMED, Forwarder
 from streams.worker.health.status import Counts
 from streams.worker.intake import Stray, from_events, from_forwards, time_of
@@ -31,12 +31,15 @@ from streams.worker.uncounted import UncountedList
 # In bytes of rows, for all of a worker's partitions together. A session in memory takes about six times its row.
 _SESSIONS_BYTES = 64 * 2**20
 _SMALLEST_COMMIT_BYTES = 2**20
-# While the journal is in use: how often slices are published, and the quiet after which they are too.
-_SLICES_MS, _QUIET_MS = 4000, 400
+# While the journal is in use: how often alerting's signals are reported, and the quiet after which they are too.
+_SIGNALS_MS, _QUIET_MS = 4000, 400
+# Slices go with them. But they cost as much as their sessions' records, so they skip one report for each so many.
+_SESSIONS_TO_SKIP, _MOST_SKIPS = 1000, 2
 _MOST_MINUTES = 5_000
-# The seconds between commits. With many live sessions, the worker's time is worth more than a tenth of a second. The
-# only partition, as on a laptop, can wait longer still, since no event waits for a forward too.
-_QUIET_GAP, _BUSY_GAP, _LONE_GAP = 0.1, 0.25, 0.35
+# The seconds between commits, with which an event is in the fleet's total within half a second. One that is forwarded
+# waits for two. So only a partition without forwards can wait longer, which it does when it is busy, or alone.
+_USUAL_GAP, _BUSY_GAP, _LONE_GAP = TICK, 2 * TICK, 0.35
+_FORWARDS_MS = 10_000  # how long one forward keeps a partition from that
 
 _AGENTS_KEY = row_key("agents")
 
@@ -48,7 +51,7 @@ class SessionStage(Stage):
         self._topics, self._partition = job.topics, partition
         self._cache = SessionCache(None, rows)
         self._stages, self._is_alone = job.stages, job.meta.partitions == 1
-        self._slices_at = self._quiet_at = 0
+        self._signals_at = self._quiet_at = self._forwarded_at = self._skips = 0
         self._is_hurried = False
         job.stages.add(self)
         self._cache.room = _SESSIONS_BYTES // len(job.stages)
@@ -69,20 +72,23 @@ class SessionStage(Stage):
         return cache.unsaved_size > max(cache.room, _SMALLEST_COMMIT_BYTES) or len(cache.fold.minutes) >= _MOST_MINUTES
 
     def is_whole(self) -> bool:
-        return not self._cache.has_unpublished
+        return not self._cache.unpublished
 
     def hurry(self) -> bool:
         self._is_hurried = True
         return self._cache.has_unsaved
 
     def commit_gap(self) -> float:
-        return _LONE_GAP if self._is_alone else _BUSY_GAP if self._cache.has_unsaved else _QUIET_GAP
+        if self._is_alone:
+            return _LONE_GAP
+        has_forwards = 0 <= clock() - self._forwarded_at < _FORWARDS_MS
+        return _BUSY_GAP if self._cache.has_unsaved and not has_forwards else _USUAL_GAP
 
     def next_step(self) -> float | None:
         return None if self.is_whole() else _QUIET_MS / 4000
 
     def step(self, outbox: Outbox) -> bool:
-        return not 0 < min(self._quiet_at, self._slices_at) - clock() <= _QUIET_MS  # the clock may be set back
+        return not 0 < min(self._quiet_at, self._signals_at) - clock() <= _QUIET_MS  # the clock may be set back
 
     def fold(self, topic: str, records: Sequence[Record], outbox: Outbox) -> int:
         if self._source.current is not self._policy:
@@ -93,6 +99,7 @@ class SessionStage(Stage):
             taken = len(records)
         else:
             taken = sum(self._fold_forwards(record, strays) for record in records)
+            self._forwarded_at = clock() if taken else self._forwarded_at
         for record, event in strays:
             self._set_aside(topic, record, event, outbox)
         self._forwarder.pack()
@@ -111,9 +118,10 @@ class SessionStage(Stage):
             self._cache.add(arrivals)
             return
         for session, event, when in arrivals:  # one at a time, to see which of them are no duplicates
-            before, event.session, event.time = session.events, session.name, when
+            before = session.events
             self._cache.add([(session, event, when)])
             if session.events > before:
+                event.session, event.time = session.name, when
                 self._counted.append(event)
 
     def take_counted(self) -> list[Event] | None:
@@ -165,26 +173,34 @@ class SessionStage(Stage):
         cache, now = self._cache, clock()
         cache.room = _SESSIONS_BYTES // len(self._stages)
         publish_sessions(sessions := cache.cut(), outbox.to(self._topics.stats.name, self._partition))
-        with_slices = not sessions or not 0 < self._slices_at - now <= _SLICES_MS
-        is_journalled = not self._is_hurried and cache.write_journal(with_slices=with_slices)
-        if with_slices or not is_journalled:
-            publish_slices(cache.take_unpublished(), outbox.to(self._topics.usage.name, self._partition))
-            self._slices_at = now + _about(_SLICES_MS)
-        if not is_journalled:
+        with_signals = not sessions or not 0 < self._signals_at - now <= _SIGNALS_MS
+        if self._is_hurried or not cache.write_journal(with_signals=with_signals):
+            self._publish_slices(outbox)
             cache.checkpoint()
-        elif with_slices:
+            with_signals = True
+        elif with_signals and sessions and self._skips < min(cache.unpublished // _SESSIONS_TO_SKIP, _MOST_SKIPS):
+            self._skips += 1
+        elif with_signals:
+            self._publish_slices(outbox)
             cache.save_oldest()
+        if with_signals:
+            self._signals_at = now + _about(_SIGNALS_MS)
         self._quiet_at, self._is_hurried = now + _QUIET_MS, False
-        self._forwarder.cut(outbox)
+        if self._forwarder.cut(outbox):
+            self._forwarded_at = now
         self._sweep.save()
         self._replay.save()
         if self._uncounted:
             self._uncounted.cut(outbox)
-        delta = self._cache.take_delta(now)
+        delta = self._cache.take_delta(now, with_signals=with_signals)
         if delta.events or delta.duplicates or delta.rejected or delta.corrections or delta.counts:
             for piece in delta.pieces():
                 outbox.to(self._topics.deltas.name, 0).add(None, FORMAT + encode(piece))
         return Counts(delta.events, delta.duplicates, delta.rejected)
+
+    def _publish_slices(self, outbox: Outbox) -> None:
+        publish_slices(self._cache.take_unpublished(), outbox.to(self._topics.usage.name, self._partition))
+        self._skips = 0
 
 
 def _about(most: int) -> int:

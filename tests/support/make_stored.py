@@ -29,7 +29,7 @@ from streams import cli
 from streams.worker import fleet_stage, session_stage
 fleet_stage.FleetStage.fold = None
 session_cache._FEWEST_LIVE_SESSIONS, session_cache._MOST_LIVE_EVENTS_EACH = 1, 10**9
-session_stage._SLICES_MS = session_stage._QUIET_MS = 10**9
+session_stage._SIGNALS_MS = session_stage._QUIET_MS = 10**9
 sys.exit(cli.main())
 """
 

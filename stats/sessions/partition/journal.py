@@ -15,9 +15,10 @@ import msgspec
 from stats.prices.rates import Prices, Rates
 from stats.rows import Rows, encode, row_key
 from stats.sessions.corrections.policy import Policy, Void
+from stats.sessions.fold import Arrival
 from stats.sessions.partition.journal_entry import Entry, LookUp, Noted, decode_entry, decode_noted
 
-MOST_EVENTS: Final = 200_000  # in all entries, which a new owner folds in a second or two
+MOST_EVENTS: Final = 250_000  # in all entries, which a new owner folds in a second or two
 _LARGEST_ENTRY = 2**20
 _MOST_ENTRIES = 2_048  # their rows are used in turn
 _MOST_RATES = 500
@@ -51,7 +52,7 @@ class Journal:
         self._sizes: deque[int] = deque()  # the events in each entry
 
     def entries(self) -> Iterator[tuple[int, list[Noted], Policy, bool]]:
-        """Each entry's number, its events, a policy that folds them as they were folded, and its `with_slices`."""
+        """Each entry's number, its events, a policy that folds them as they were folded, and its `with_signals`."""
         entries = [decode_entry(self._rows.get(_entry_key(number)) or b"") for number in range(self.start, self.end)]
         prices = RecordedPrices()
         for entry in entries:
@@ -59,23 +60,30 @@ class Journal:
         for number, entry in enumerate(entries, self.start):
             policy = Policy(prices, entry.revision, voids=tuple(Void({}, until=end) for end in entry.moments))
             self._sizes.append(0)
-            yield number, decode_noted(entry.events), policy, entry.with_slices
+            yield number, decode_noted(entry.events), policy, entry.with_signals
 
-    def note(self, events: list[Noted]) -> bool:
-        """Keeps events, which hold no content, for the next entry. Returns False once there are too many."""
+    def note(self, arrivals: list[Arrival]) -> bool:
+        """Keeps events, which hold no content, for the next entry. Returns False once there are too many.
+
+        Each loses its own session and time, which are not those that count.
+        """
+        events: list[Noted] = []
+        for session, event, time in arrivals:
+            event.session = event.time = None
+            events.append((session.name, event, time))
         if events:
             self._noted.append(encode(events)[1:-1])
             self._noted_size += len(self._noted[-1])
             self._noted_events += len(events)
         return self._noted_size <= _LARGEST_ENTRY and self._events + self._noted_events <= MOST_EVENTS
 
-    def append(self, policy: Policy, prices: RecordedPrices, *, with_slices: bool) -> bool:
+    def append(self, policy: Policy, prices: RecordedPrices, *, with_signals: bool) -> bool:
         """Stores the noted events as one entry, if there is room. `prices` is the same from one `clear` to the next."""
         if self.end - self.start >= _MOST_ENTRIES or len(prices.known) > _MOST_RATES:
             return False
-        rates = list(prices.known.items())[0 if with_slices else self._stored_rates :]
+        rates = list(prices.known.items())[0 if with_signals else self._stored_rates :]
         events = msgspec.Raw(b"[%b]" % b",".join(self._noted))
-        self._rows[_entry_key(self.end)] = encode(Entry(policy.revision, policy.moments, rates, events, with_slices))
+        self._rows[_entry_key(self.end)] = encode(Entry(policy.revision, policy.moments, rates, events, with_signals))
         self.end, self._stored_rates = self.end + 1, len(prices.known)
         self._rows[_END_KEY] = b"%d" % self.end
         self._sizes.append(self._noted_events)
@@ -84,7 +92,7 @@ class Journal:
         return True
 
     def drop_before(self, start: int) -> None:
-        """Keep an entry `with_slices`, for its rates, or else `clear` the journal."""
+        """Keep an entry `with_signals`, for its rates, or else `clear` the journal."""
         while self.start < start:
             self._rows[_entry_key(self.start)] = _DROPPED
             self.start, self._events = self.start + 1, self._events - self._sizes.popleft()

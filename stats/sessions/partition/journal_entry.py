@@ -15,9 +15,9 @@ class Entry(Struct, array_like=True):
 
     revision: int
     moments: list[int]
-    rates: list[tuple[LookUp, Rates | None]]  # the new ones; `with_slices` all, since earlier entries are dropped
+    rates: list[tuple[LookUp, Rates | None]]  # the new ones; `with_signals` all, since earlier entries are dropped
     events: msgspec.Raw  # a list of `Noted`
-    with_slices: bool = False  # whether the commit published the slices and the signals so far
+    with_signals: bool = False  # whether the commit reported alerting's signals so far
 
 
 decode_entry = msgspec.json.Decoder(Entry).decode

@@ -57,8 +57,8 @@ class SessionCache:
         return bool(self._unsaved)
 
     @property
-    def has_unpublished(self) -> bool:
-        return bool(self._unpublished)
+    def unpublished(self) -> int:
+        return len(self._unpublished)
 
     def find(self, name: str) -> Session | None:
         """The session, if it is in memory."""
@@ -111,9 +111,7 @@ class SessionCache:
         """Folds events into touched sessions."""
         self.fold.add(arrivals)
         self._events_since_saving += len(arrivals)
-        if self._recorded is not None and not self._journal.note(
-            [(s.name, event, time) for s, event, time in arrivals]
-        ):
+        if self._recorded is not None and not self._journal.note(arrivals):
             self._recorded = None
 
     def cut(self) -> list[Session]:
@@ -143,12 +141,12 @@ class SessionCache:
         self._may_stay = self.unsaved_size > _CHEAP_TO_LOAD * events
         return touched
 
-    def write_journal(self, *, with_slices: bool) -> bool:
+    def write_journal(self, *, with_signals: bool) -> bool:
         """Stores the cut's events in place of its sessions, if that is possible and pays. Returns whether it did."""
         if self._recorded is None or self.fold.has_written or not self._is_live or self.unsaved_size > self.room:
             return False
         self._make_room()
-        return self._journal.append(self.fold.corrections.policy, self._recorded, with_slices=with_slices)
+        return self._journal.append(self.fold.corrections.policy, self._recorded, with_signals=with_signals)
 
     def take_unpublished(self) -> list[Session]:
         """The sessions whose slices are due. Call it after a cut, and always before a checkpoint."""
@@ -158,11 +156,11 @@ class SessionCache:
         return sessions
 
     def save_oldest(self) -> None:
-        """Saves the sessions whose turn it is. Call it only when the cut's entry is written and its slices are taken.
+        """Saves the sessions whose turn it is. Call it only in a commit that has all slices and signals so far.
 
         A new owner does not fold their events again, so it could not publish what else those have changed.
         """
-        share = max(_SMALLEST_SHARE, self._events_since_saving / (0.75 * MOST_EVENTS))
+        share = max(_SMALLEST_SHARE, self._events_since_saving / (0.6 * MOST_EVENTS))
         self._save(max(_FEWEST_LIVE_SESSIONS, ceil(share * len(self._unsaved))), may_stay=True)
         oldest = next(iter(self._unsaved.values()), None)
         self._journal.drop_before(self._journal.end - 1 if oldest is None else oldest.lacks_from)
@@ -201,7 +199,7 @@ class SessionCache:
         """
         policy = self.fold.corrections.policy
         lacks_from: dict[str, int] = {}  # as the rows have it
-        for number, events, then, with_slices in self._journal.entries():
+        for number, events, then, with_signals in self._journal.entries():
             self.fold.adopt(then)
             for name, event, time in events:
                 session = None
@@ -215,13 +213,13 @@ class SessionCache:
                 session.published_micro_usd, session.is_touched = session.total.micro_usd, False
             self._touched = []
             self.fold.take_minutes()
-            if with_slices and self.fold.signals:
+            if with_signals and self.fold.signals:
                 self.fold.signals.forget()
             yield
         self.fold.adopt(policy)
         self._new_sessions = self._old_events = self._old_duplicates = 0
 
-    def take_delta(self, now: int) -> Delta:
+    def take_delta(self, now: int, *, with_signals: bool = True) -> Delta:
         """What the fleet has gained up to the last cut."""
         delta, self.delta = self.delta, Delta()
         minutes: dict[int, Tally] = {}
@@ -239,7 +237,7 @@ class SessionCache:
                 delta.tally.add(tally)
             elif tally != _NOTHING:
                 delta.minutes[minute] = tally
-        if self.fold.signals and not self._unpublished:  # they go out with the slices
+        if self.fold.signals and with_signals:
             self.fold.signals.report(delta, now)
         return delta
 

@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 from typing import Final
 
+from mypy_extensions import mypyc_attr
+
 from stats.fleet.signals import MOST_VALUES, MOST_WATCHED_LABELS, Place
 
 _MOST_REMEMBERED: Final = 20_000  # label sets
 _NO_LABELS: Final = ("model", "session")  # everywhere else, these names mean the event's own fields
 
 
+@mypyc_attr(acyclic=True)
 class LabelSet:
     """Labels that are counted together. It is hashed by identity, which makes it a cheap key."""
 

@@ -1,11 +1,14 @@
 """The counters that one minute, or one older quarter of an hour, has gained since the last report."""
 
+from mypy_extensions import mypyc_attr
+
 from stats.sessions.price import Price
 from stats.sessions.signals.label_sets import LabelSet
 
 Source = tuple[str | None, str | None]  # a model, and its provider as the event named it
 
 
+@mypyc_attr(acyclic=True)
 class Outcomes:
     """Calls and their errors. The excess ones came while their session's allowance was used up."""
 
@@ -18,6 +21,7 @@ class Outcomes:
         return [self.calls, self.errors, self.calls - self.excess_calls, self.errors - self.excess_errors]
 
 
+@mypyc_attr(acyclic=True)
 class ModelUse:
     """The requests to one model, and the prompts of their turns."""
 
@@ -29,6 +33,7 @@ class ModelUse:
         self.price: Price | None = None  # the latest, which is near enough for an estimate
 
 
+@mypyc_attr(acyclic=True)
 class Cell:
     """What the sessions of one label set have done."""
 

@@ -2,12 +2,15 @@
 
 from typing import Final
 
+from mypy_extensions import mypyc_attr
+
 from stats.sessions.error_runs import ErrorRun
 from stats.sessions.signals.label_sets import LabelSet
 
 _KEPT: Final = 0.8  # of the pace, from one minute to the next. So it is the mean of about five
 
 
+@mypyc_attr(acyclic=True)
 class Watch:
     """Part of a session. `row` is what the session's row stores of it, beside the error runs."""
 

@@ -17,6 +17,8 @@ from streams.topics.generation import Meta
 from streams.topics.names import Topics
 from streams.worker.health.status import Counts
 
+TICK = 0.125  # seconds. Stages that commit at multiples of it share their fetches
+
 
 class PolicySource(Protocol):
     """The fleet's policy, which can change at any time."""
