@@ -134,6 +134,12 @@ def test_unique_events_in_any_order_give_the_same_figures(seed):
     assert {name: session.stats for name, session in run.sessions.items()} == in_order
 
 
+def test_the_latest_turn_sets_the_model_though_it_follows_a_late_one_that_is_spelled_alike():
+    turns = [("a", 5), ("b", 1), ("b", 9)]
+    run = Stages([turn(1, model=model, time=NOW + at, id=f"t{at}", unique=True) for model, at in turns])
+    assert run.sessions["s"].model == "b"
+
+
 @pytest.mark.parametrize("step", [1, -1])
 def test_a_unique_call_and_its_result_meet_whichever_comes_first(step):
     pair = [

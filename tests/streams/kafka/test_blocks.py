@@ -26,3 +26,8 @@ def test_blocks_hold_each_record_from_the_start_once(start):
 )
 def test_records_that_are_large_in_memory_come_one_at_a_time(value, headers):
     assert [len(block) for block in fetched(5, value, headers).blocks()] == [1] * 5
+
+
+def test_small_batches_share_a_block():
+    packed = [batch for _ in range(20) for batch in fetched(5, b"x").packed]
+    assert [len(block) for block in Batch(0, 5, 5, packed).blocks()] == [100]

@@ -34,7 +34,7 @@ const VIEWS = new Map([
 ]);
 const viewAt = (place) => VIEWS.get(place.view)?.[place.name ? 1 : 0];
 
-const SETTLING_MS = 6000; // a busy worker publishes its slices up to 4 s after the fleet's total
+const SETTLING_MS = 6000; // a worker's last slices follow the fleet's last total within a few seconds
 
 const state = { connection: "opening", fleet: null, status: null, waitingSince: 0 };
 let tokenRefused = false;

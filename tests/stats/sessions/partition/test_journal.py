@@ -86,7 +86,7 @@ def test_sessions_are_saved_a_few_at_a_time_and_the_journal_stays_short():
 
 def test_more_are_saved_at_a_time_when_the_journal_would_fill_up(monkeypatch):
     monkeypatch.setattr(session_cache, "MOST_EVENTS", 32 * 8)
-    assert steady_traffic(Stages(room=10**9), sessions=32, commits=30) == (6, 5)
+    assert steady_traffic(Stages(room=10**9), sessions=32, commits=30) == (7, 4)
 
 
 @pytest.mark.parametrize("sessions", [1, 32])
@@ -113,6 +113,38 @@ def test_a_lull_publishes_the_slices_and_does_not_save_all_sessions_at_once(monk
     assert len(run.stages[0]._cache.in_use()) == 30
 
 
+@pytest.mark.parametrize("crash_after", range(1, 9))
+def test_a_crowded_partition_reports_signals_on_time_and_slices_less_often(crash_after, monkeypatch):
+    heard, turns = [], []
+    monkeypatch.setattr(Alerting, "add", lambda _, delta, now: heard.extend(delta.counts))
+    monkeypatch.setattr(session_stage, "_SESSIONS_TO_SKIP", 10)
+    run = Stages(room=10**9)
+    for number in range(1, 9):
+        run.fold([turn(session=f"s{each}", time=NOW) for each in range(32)])
+        run.cut()
+        run.now += 4000
+        assert sum(counts.numbers[0] for counts in heard if counts.kind == "requests") == 32 * number
+        turns += {held["stats"]["turns"] for held in run.slices}
+        if number == crash_after:
+            assert turns == [1, 1, 1, 4, 4, 4, 7, 7][:number]
+            run.restart()
+    run.drain()
+    assert [held["stats"]["turns"] for held in run.slices] == [8] * 32
+
+
+def test_a_busy_partition_commits_half_as_often_unless_events_are_forwarded(monkeypatch):
+    monkeypatch.setattr(session_stage, "clock", lambda: NOW)
+    run, names = Stages(room=10**9, partitions=2), [f"s{number}" for number in range(10)]
+    for _ in range(2):
+        run.fold([turn(session=name) for name in names])
+        run.cut()
+    assert [stage.commit_gap() for stage in run.stages] == [0.25, 0.25]
+    for batch in ([turn(session=name, id=name * 2, unique=True) for name in names], []):
+        run.fold([*batch, *(turn(session=name) for name in names)])
+        run.cut()
+    assert [(stage._cache.has_unsaved, stage.commit_gap()) for stage in run.stages] == [(True, 0.125)] * 2
+
+
 def test_the_journal_holds_no_content():
     run = Stages(room=10**9)
     for _ in range(2):
@@ -121,7 +153,10 @@ def test_the_journal_holds_no_content():
             {"type": "tool_call", "id": "c", "name": "t", "arguments": "SECRET"},
         ]
         run.fold(
-            [turn(content=blocks, output="SECRET"), {"role": "tool_result", "tool_call_id": "c", "output": "SECRET"}]
+            [
+                turn(content=blocks) | {"output": "SECRET"},
+                {"role": "tool_result", "tool_call_id": "c", "output": "SECRET"},
+            ]
         )
         run.fold([{"role": "user", "content": "SECRET", "output": "SECRET"}])
         run.cut()
