@@ -145,7 +145,6 @@ def _judged_record(raw: bytes) -> Event | Rejected:
     # A byte that is not UTF-8 was read as half a surrogate pair, which counts as three.
     if event.output and (mended := raw.decode(errors="surrogateescape").encode(errors="replace")) != raw:
         event.output = _loads(mended)["output"]
-    event.content = [block for block in event.content or () if block.type == "tool_call"] or None
     return drop_output(event)
 
 

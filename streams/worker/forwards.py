@@ -6,7 +6,6 @@ A record holds many of them, one on each line, without content and with their se
 from typing import Final
 
 from stats.events.decoder import Event, encode_decoded_lines
-from streams.kafka.outbox import Outbox
 from streams.topics.homes import id_home, session_home
 
 CLAIMED: Final = b"claimed"  # the key of events that have been to the home of their id
@@ -16,8 +15,8 @@ _RECORD_BYTES: Final = 64_000
 class Forwarder:
     """Gathers one partition's forwards until its next commit. Each `sent_to` returns whether the event has left."""
 
-    def __init__(self, topic: str, partition: int, partitions: int) -> None:
-        self._topic, self._partition, self._partitions = topic, partition, partitions
+    def __init__(self, partition: int, partitions: int) -> None:
+        self._partition, self._partitions = partition, partitions
         # Both are by home and key.
         self._events: list[dict[bytes | None, list[Event]]] = [{} for _ in range(partitions)]
         self._records: dict[tuple[int, bytes | None], list[bytes]] = {}
@@ -49,11 +48,8 @@ class Forwarder:
                         records.append(lines)
             by_key.clear()
 
-    def cut(self, outbox: Outbox) -> bool:
-        """Returns whether it had any."""
+    def take_records(self) -> list[tuple[int, bytes | None, bytes]]:
+        """Each with its partition and its key."""
         self.pack()
         gathered, self._records = self._records, {}
-        for (home, key), records in gathered.items():
-            for record in records:
-                outbox.to(self._topic, home).add(key, record)
-        return bool(gathered)
+        return [(home, key, record) for (home, key), records in gathered.items() for record in records]

@@ -39,7 +39,7 @@ _MOST_MINUTES = 5_000
 # The seconds between commits, with which an event is in the fleet's total within half a second. One that is forwarded
 # waits for two. So only a partition without forwards can wait longer, which it does when it is busy, or alone.
 _USUAL_GAP, _BUSY_GAP, _LONE_GAP = TICK, 2 * TICK, 0.35
-_FORWARDS_MS = 10_000  # how long one forward keeps a partition from that
+_FORWARDS_MS = 10_000  # for how long after its last forward a partition is taken to have them
 
 _AGENTS_KEY = row_key("agents")
 
@@ -55,7 +55,7 @@ class SessionStage(Stage):
         self._is_hurried = False
         job.stages.add(self)
         self._cache.room = _SESSIONS_BYTES // len(job.stages)
-        self._forwarder = Forwarder(job.topics.forwards.name, partition, job.meta.partitions)
+        self._forwarder = Forwarder(partition, job.meta.partitions)
         self._router = Router(self._cache, rows, self._forwarder)
         self._rows, self._source = rows, job.policy
         self._sweep, self._replay = Sweep(self._cache, rows), Replay(partition, self._cache, rows, self._forwarder)
@@ -81,8 +81,10 @@ class SessionStage(Stage):
     def commit_gap(self) -> float:
         if self._is_alone:
             return _LONE_GAP
-        has_forwards = 0 <= clock() - self._forwarded_at < _FORWARDS_MS
-        return _BUSY_GAP if self._cache.has_unsaved and not has_forwards else _USUAL_GAP
+        return _BUSY_GAP if self._cache.has_unsaved and not self._has_forwards() else _USUAL_GAP
+
+    def _has_forwards(self) -> bool:
+        return 0 <= clock() - self._forwarded_at < _FORWARDS_MS
 
     def next_step(self) -> float | None:
         return None if self.is_whole() else _QUIET_MS / 4000
@@ -178,7 +180,7 @@ class SessionStage(Stage):
             self._publish_slices(outbox)
             cache.checkpoint()
             with_signals = True
-        elif with_signals and sessions and self._skips < min(cache.unpublished // _SESSIONS_TO_SKIP, _MOST_SKIPS):
+        elif with_signals and sessions and self._may_skip_slices():
             self._skips += 1
         elif with_signals:
             self._publish_slices(outbox)
@@ -186,7 +188,8 @@ class SessionStage(Stage):
         if with_signals:
             self._signals_at = now + _about(_SIGNALS_MS)
         self._quiet_at, self._is_hurried = now + _QUIET_MS, False
-        if self._forwarder.cut(outbox):
+        for home, key, record in self._forwarder.take_records():
+            outbox.to(self._topics.forwards.name, home).add(key, record)
             self._forwarded_at = now
         self._sweep.save()
         self._replay.save()
@@ -197,6 +200,11 @@ class SessionStage(Stage):
             for piece in delta.pieces():
                 outbox.to(self._topics.deltas.name, 0).add(None, FORMAT + encode(piece))
         return Counts(delta.events, delta.duplicates, delta.rejected)
+
+    def _may_skip_slices(self) -> bool:
+        """Not with forwards: whoever waits for all events to be published then waits for slices at each hop."""
+        most = 0 if self._has_forwards() else min(self._cache.unpublished // _SESSIONS_TO_SKIP, _MOST_SKIPS)
+        return self._skips < most
 
     def _publish_slices(self, outbox: Outbox) -> None:
         publish_slices(self._cache.take_unpublished(), outbox.to(self._topics.usage.name, self._partition))

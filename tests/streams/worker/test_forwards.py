@@ -1,7 +1,6 @@
 """What a partition sends on to the others."""
 
 import json
-from types import SimpleNamespace
 
 from stats.events.decoder import decode_checked_lines, decode_events
 from streams.worker.forwards import Forwarder
@@ -10,13 +9,12 @@ from tests.support.events import call, result, turn
 
 def forwarded(*blocks):
     """The records that a partition writes for these blocks of events, none of which is at home there."""
-    forwarder, records = Forwarder("forwards", 1, 1), []
+    forwarder = Forwarder(1, 1)
     for block in blocks:
         for event in decode_events(json.dumps(message).encode() for message in block):
             assert forwarder.sent_to_session(event, "s", 10**12)
         forwarder.pack()
-    forwarder.cut(SimpleNamespace(to=lambda *_: SimpleNamespace(add=lambda _, value: records.append(value))))
-    return records
+    return [record for _, _, record in forwarder.take_records()]
 
 
 def test_blocks_are_joined_or_divided_into_records_of_a_bounded_size():

@@ -145,6 +145,16 @@ def test_a_busy_partition_commits_half_as_often_unless_events_are_forwarded(monk
     assert [(stage._cache.has_unsaved, stage.commit_gap()) for stage in run.stages] == [(True, 0.125)] * 2
 
 
+def test_a_partition_with_forwards_skips_no_slices(monkeypatch):
+    monkeypatch.setattr(session_stage, "_SESSIONS_TO_SKIP", 1)
+    run = Stages(room=10**9, partitions=2)
+    for number in range(1, 5):
+        run.fold([turn(session=f"s{each}", id=f"{each}-{number}", unique=True) for each in range(32)])
+        run.cut()
+        run.now += 4000
+        assert all(stage.is_whole() for stage in run.stages)
+
+
 def test_the_journal_holds_no_content():
     run = Stages(room=10**9)
     for _ in range(2):
