@@ -12,7 +12,7 @@ from aiokafka import TopicPartition, errors
 from aiokafka.protocol.group import HeartbeatRequest
 
 from streams.errors import Failure
-from streams.kafka import admin, client, producer
+from streams.kafka import admin, client
 from streams.kafka.client import KafkaClient, describe
 from streams.kafka.cluster import Cluster
 from streams.kafka.outbox import Outbox
@@ -171,7 +171,7 @@ def test_an_error_that_aiokafka_lacks_has_its_code_and_the_brokers_reason(run):
 
 def test_a_fast_clock_is_named_as_the_cause(run, monkeypatch):
     async def action(kafka, partition):
-        monkeypatch.setattr(producer, "clock", lambda: round(time.time() + 400 * 86_400) * 1000)
+        monkeypatch.setattr("streams.kafka.outbox.clock", lambda: round(time.time() + 400 * 86_400) * 1000)
         with pytest.raises(errors.InvalidTimestampError, match="this machine's clock"):
             await write(kafka, partition, [b"value"])
 

@@ -56,6 +56,7 @@ def test_records_are_stored_for_a_query_or_once_they_are_old(store, monkeypatch)
 @pytest.mark.parametrize(("limit", "size"), [("MOST_RECORDS", 2), ("MOST_BYTES", 600)])
 def test_a_large_batch_is_stored_in_parts_each_with_its_offset(store, monkeypatch, limit, size):
     monkeypatch.setattr(held, limit, size)
+    monkeypatch.setattr("streams.kafka.batch._BLOCK_BYTES", 0)
     give(store, "usage", [usage_slice(name) for name in "abc"])
     assert stored(store) == ({"a": 1, "b": 1}, [[["usage", 0], 2]])
 
