@@ -24,6 +24,7 @@ from stats.sessions.partition.session_cache import SessionCache
 from streams.kafka import producer
 from streams.kafka.client import KafkaClient
 from streams.kafka.cluster import Cluster
+from streams.kafka.outbox import Outbox
 from streams.topics.homes import session_home
 from streams.worker.engine.table_rows import TableRows
 from tests.benchmarks.bench import Bench, broker, peak_megabytes
@@ -60,7 +61,7 @@ def write_history(kafka, prefix, sessions, ids_each, partition):
         async with KafkaClient(Cluster(kafka), [f"{prefix}.sessions"]) as client:
             await (writer := producer.Producer(client)).start()
             for first in range(0, len(names), SESSIONS_IN_A_COMMIT):
-                cache, outbox = SessionCache(None, rows), producer.Outbox(transactional=False)
+                cache, outbox = SessionCache(None, rows), Outbox(transactional=False)
                 for name in names[first : first + SESSIONS_IN_A_COMMIT]:
                     session, (oldest,) = cache.touch(name), decode_events([event(name, "old-0")])
                     cache.add([(session, oldest, int(time.time() * 1000))])
