@@ -8,7 +8,6 @@ partition folds the entries again, at the rates that are stored with them.
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Final
 
 import msgspec
 
@@ -18,7 +17,7 @@ from stats.sessions.corrections.policy import Policy, Void
 from stats.sessions.fold import Arrival
 from stats.sessions.partition.journal_entry import Entry, LookUp, Noted, decode_entry, decode_noted
 
-MOST_EVENTS: Final = 250_000  # in all entries, which a new owner folds in a second or two
+MOST_EVENTS = 250_000  # in all entries, which a new owner folds in a second or two
 _LARGEST_ENTRY = 2**20
 _MOST_ENTRIES = 2_048  # their rows are used in turn
 _MOST_RATES = 500
